@@ -1,0 +1,1 @@
+//! The REST and gateway client for people, viewers and adapters.

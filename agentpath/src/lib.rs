@@ -1,0 +1,1 @@
+//! The agent suite's constants, load plan and matching rules.

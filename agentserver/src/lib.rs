@@ -1,0 +1,1 @@
+//! The reference chat server that the agent suite measures.

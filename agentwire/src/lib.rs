@@ -1,0 +1,1 @@
+//! The chat-and-agent protocol as serde types.

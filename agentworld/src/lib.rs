@@ -1,0 +1,1 @@
+//! Seeds a chat world through the public API and acts in it.

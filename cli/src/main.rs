@@ -1,0 +1,3 @@
+//! The `perfkit` command.
+
+fn main() {}

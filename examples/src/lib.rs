@@ -1,0 +1,1 @@
+//! Example perf tests and the small server that they start.

@@ -1,0 +1,1 @@
+//! An agent adapter without an SDK, and its token verifier.

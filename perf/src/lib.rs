@@ -1,0 +1,1 @@
+//! The perf tests of the reference server.

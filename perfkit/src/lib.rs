@@ -1,0 +1,1 @@
+//! Performance tests for realtime servers that run with cargo test.

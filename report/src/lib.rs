@@ -1,0 +1,1 @@
+//! Units, profiles, rules, stored runs, verdicts and reports for perfkit.
