@@ -1,0 +1,105 @@
+//! The generator's self-check, and the error bar of another clock.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Reason, Spread};
+use crate::record::{ALL, Health, LoadRecord, Percentile, Record};
+use crate::units::{Quantity, millis, show_count};
+
+/// A generator that sends half its arrivals this late did not offer the load that was asked for.
+const MOST_MEDIAN_LAG_MS: f64 = 100.0;
+
+pub(super) const SATURATED: &str = "a generator thread had no CPU to spare, so this may be its doing: give it more threads or hosts";
+
+/// How well the generator kept up, over all windows.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct GeneratorHealth {
+    /// How late it started each arrival.
+    pub lag: Spread,
+    /// How long each arrival then waited for a connection.
+    pub connection_wait: Spread,
+    /// The times that a loop which receives did not run for 20 ms or more.
+    pub stalls: Spread,
+    /// The CPU of its busiest thread, as a percentage of one core.
+    pub busiest_thread_percent: f64,
+}
+
+impl GeneratorHealth {
+    pub(super) fn of(record: &Record) -> Self {
+        let Health { lag, wait, stalls } = &health(record);
+        let busy = record.loads.iter().filter_map(|load| Some(load.end.as_ref()?.busiest_thread));
+        Self {
+            lag: Spread::of(lag),
+            connection_wait: Spread::of(wait),
+            stalls: Spread::of(stalls),
+            busiest_thread_percent: busy.fold(0.0, f64::max) * 100.0,
+        }
+    }
+}
+
+pub(super) fn health(record: &Record) -> Health {
+    let mut health = Health::default();
+    record.loads.iter().for_each(|load| health.merge(&load.health));
+    health
+}
+
+pub(crate) fn is_saturated(load: &LoadRecord) -> bool {
+    load.end.as_ref().is_some_and(|end| end.busiest_thread >= 0.95)
+}
+
+pub(super) fn judge(load: &LoadRecord) -> Vec<Reason> {
+    let mut reasons = Vec::new();
+    let median = load.health.lag.percentile(Percentile::P50).map_or(0.0, millis);
+    if median > MOST_MEDIAN_LAG_MS {
+        let message = format!(
+            "the generator sent half its arrivals {} late or more, so the load was not the one \
+             asked for: lower the rate, or give it more threads",
+            Quantity::ms(median)
+        );
+        reasons.push(Reason::generator("generator-lag", message));
+    }
+    let accounted = load.series.get(ALL).map_or(0, |all| all.tally.scheduled());
+    if let Some(planned) = load.plan.planned().filter(|n| load.is_complete() && *n != accounted) {
+        let (planned, accounted) = (show_count(planned), show_count(accounted));
+        let message = format!("{planned} arrivals were planned, and {accounted} are accounted for");
+        reasons.push(Reason::generator("unaccounted", message));
+    } else if accounted == 0 && load.is_complete() && load.plan.planned() != Some(0) {
+        reasons.push(Reason::server("no-samples", "no step started in the window"));
+    }
+    reasons
+}
+
+pub(super) fn judge_clock(record: &Record) -> Option<Reason> {
+    let ends = record.loads.iter().filter_map(|load| load.end.as_ref()?.most_negative);
+    let early = millis(ends.max()?);
+    let message = match record.clock {
+        None if record.interrupted() => return None,
+        None => {
+            "deliveries were timed from another clock, whose error bar was never measured".into()
+        }
+        Some(clock) if early > clock.uncertainty_ms => format!(
+            "a delivery seemed to come {} before it was sent, beyond the clock's uncertainty of {}",
+            Quantity::ms(early),
+            Quantity::ms(clock.uncertainty_ms)
+        ),
+        Some(_) => return None,
+    };
+    Some(Reason::generator("clock", message))
+}
+
+/// What a reader must know to weigh the figures.
+pub(super) fn notes(record: &Record) -> Vec<String> {
+    let looping = |load: &LoadRecord| load.plan.shape.is_closed() && !load.plan.shape.is_smoke();
+    let notes = [
+        (
+            record.loads.iter().any(looping),
+            "A closed loop hides queueing: users send less when the server slows down, so latency \
+             reads better than it would at a fixed rate.",
+        ),
+        (
+            record.loads.iter().any(is_saturated),
+            "A generator thread had no CPU to spare, so the server may be able to do more.",
+        ),
+    ];
+    notes.into_iter().filter(|(applies, _)| *applies).map(|(_, note)| note.to_owned()).collect()
+}

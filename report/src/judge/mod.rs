@@ -1,0 +1,72 @@
+//! Turns a record into a verdict, with reasons that a person can act on.
+
+mod figures;
+mod generator;
+mod outcomes;
+mod result;
+mod rules;
+
+pub use figures::{Figures, Footprint, Spread, WorstSecond};
+pub use generator::GeneratorHealth;
+pub use result::{Check, Gate, Reason, TestResult, Verdict};
+pub use rules::check_rules;
+
+use crate::record::{Blame, Ending, FindingCount, Record};
+use crate::units::show_count;
+
+/// Judges one test.
+pub fn judge(record: &Record) -> TestResult {
+    let mut reasons = ending(record);
+    reasons.extend(record.findings.iter().filter_map(|finding| self::finding(record, finding)));
+    let mut checks = Vec::new();
+    for (number, load) in record.loads.iter().enumerate() {
+        reasons.extend(outcomes::judge(record, number));
+        reasons.extend(generator::judge(load));
+        checks.extend(check_rules(record, number));
+    }
+    checks.extend(rules::check_targets(record));
+    reasons.extend(checks.iter().filter_map(Check::reason));
+    reasons.extend(generator::judge_clock(record));
+    if reasons.is_empty() && record.names().is_empty() && record.measures.is_empty() {
+        let message = "the test measured nothing: it recorded no sample and no value";
+        reasons.push(Reason::server("no-samples", message));
+    }
+    // The server's reasons decide the verdict, so they lead.
+    reasons.sort_by_key(|reason| reason.blame != Blame::Server);
+    TestResult::new(record, reasons, checks)
+}
+
+fn ending(record: &Record) -> Vec<Reason> {
+    let reason = match record.end {
+        Some((_, Ending::Finished)) if record.loads.iter().all(|load| load.end.is_some()) => None,
+        Some((_, Ending::Finished)) if !record.findings.is_empty() => None,
+        Some((_, Ending::Finished)) => {
+            Some(("incomplete", "the test ended while a load was running; await every load"))
+        }
+        Some((_, Ending::Interrupted)) => Some((
+            "interrupted",
+            "a signal stopped the test; the figures cover the time until then",
+        )),
+        None => {
+            Some(("incomplete", "the test has no end record: it was killed, or is still running"))
+        }
+    };
+    reason.map(|(code, message)| Reason::generator(code, message)).into_iter().collect()
+}
+
+fn finding(record: &Record, finding: &FindingCount) -> Option<Reason> {
+    let FindingCount { code, blame, count, examples } = finding;
+    let unfinished = record.loads.iter().any(|load| load.end.is_none());
+    if record.allowed.contains(code) && !unfinished {
+        return None;
+    }
+    let mut message = examples.first().unwrap_or(code).clone();
+    if *count > 1 {
+        message += &format!(" (and {} more)", show_count(count - 1));
+    }
+    // A receiver that has no CPU left loses frames by itself.
+    if code == "lost" && record.loads.iter().any(generator::is_saturated) {
+        return Some(Reason::generator(code, format!("{message}; {}", generator::SATURATED)));
+    }
+    Some(Reason { code: code.clone(), message, blame: *blame })
+}

@@ -1,0 +1,106 @@
+//! Any failed, throttled or missed arrival fails its test, unless a rule on that metric allows some.
+
+use std::collections::BTreeMap;
+
+use super::Reason;
+use crate::record::{ALL, Class, Kind, LoadRecord, Record, Tally};
+use crate::rule::Metric;
+use crate::units::{Quantity, show_count};
+
+/// One way of not succeeding.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Bad {
+    Failed(Class),
+    Throttled,
+    Missed,
+}
+
+impl Bad {
+    /// How many there are in a tally, and how many of those the generator caused.
+    fn counts(self, tally: &Tally) -> (u64, u64) {
+        let of = |counts: &BTreeMap<Class, u64>, class| counts.get(&class).copied().unwrap_or(0);
+        match self {
+            Self::Failed(class) => (of(&tally.classes, class), of(&tally.own_classes, class)),
+            Self::Throttled => (tally.throttled, 0),
+            Self::Missed => (tally.missed, tally.own_missed),
+        }
+    }
+
+    fn metric(self) -> Metric {
+        match self {
+            Self::Failed(_) => Metric::ErrorRate,
+            Self::Throttled => Metric::ThrottleRate,
+            Self::Missed => Metric::Missed,
+        }
+    }
+
+    fn code(self) -> String {
+        match self {
+            Self::Failed(class) => class.to_string(),
+            Self::Throttled => "throttled".to_owned(),
+            Self::Missed => "missed".to_owned(),
+        }
+    }
+
+    fn verb(self) -> &'static str {
+        match self {
+            Self::Failed(Class::Status) => "had a status that is not a success",
+            Self::Failed(Class::Timeout) => "timed out",
+            Self::Failed(Class::Connect) => "could not connect",
+            Self::Failed(Class::Reset) => "lost their connection",
+            Self::Failed(Class::Tls) => "failed the TLS handshake",
+            Self::Failed(Class::Check) => "failed a check",
+            Self::Failed(Class::Unfinished | Class::Lost) => "were unfinished when the load ended",
+            Self::Throttled => "were answered 429",
+            Self::Missed => "were never sent",
+        }
+    }
+}
+
+pub(super) fn judge(record: &Record, number: usize) -> Vec<Reason> {
+    let load = &record.loads[number];
+    let Some(all) = load.series.get(ALL) else { return Vec::new() };
+    let kinds = all.tally.classes.keys().map(|class| Bad::Failed(*class));
+    let reason = |bad: Bad| {
+        let (count, own) = unallowed(load, bad);
+        // An interrupt has its own reason, which covers the arrivals that it cut off.
+        let cut_off = record.interrupted() && bad == Bad::Failed(Class::Unfinished);
+        if count == 0 || (cut_off && count == own) {
+            return None;
+        }
+        let (code, scheduled) = (bad.code(), all.tally.scheduled());
+        let share = Quantity::share(count, scheduled);
+        let mut message =
+            format!("{} of {} ({share}) {}", show_count(count), show_count(scheduled), bad.verb());
+        if let Some(first) = record.failures.iter().find(|f| f.load == number && f.code == code) {
+            message += &format!("; first, {}: {}", first.series, first.message);
+        }
+        Some(if count > own {
+            Reason::server(code, message)
+        } else {
+            let advice = "the generator caused this, so lower the load or give it more threads";
+            Reason::generator(code, format!("{message}; {advice}"))
+        })
+    };
+    kinds.chain([Bad::Throttled, Bad::Missed]).filter_map(reason).collect()
+}
+
+/// The bad arrivals that no rule answers for, and the generator's part of them.
+fn unallowed(load: &LoadRecord, bad: Bad) -> (u64, u64) {
+    let ruled = |name: &str| {
+        let mut rules = load.plan.rules.iter();
+        rules.any(|rule| rule.metric == bad.metric() && rule.series == name)
+    };
+    if ruled(ALL) {
+        return (0, 0);
+    }
+    let (mut count, mut own) = bad.counts(&load.series[ALL].tally);
+    // A call that fails takes its step with it, so a rule on the call answers for that step.
+    for (name, series) in &load.series {
+        if matches!(series.kind, Kind::Step | Kind::Call) && ruled(name) {
+            let allowed = bad.counts(&series.tally);
+            (count, own) = (count.saturating_sub(allowed.0), own.saturating_sub(allowed.1));
+        }
+    }
+    (count, own)
+}

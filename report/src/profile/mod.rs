@@ -1,0 +1,10 @@
+//! Load profiles, and the arrivals that they schedule.
+
+mod builder;
+mod parse;
+mod schedule;
+mod shape;
+
+pub use builder::Profile;
+pub use schedule::{Due, Schedule, Share};
+pub use shape::{Iterations, Level, Phase, Segment, Shape};

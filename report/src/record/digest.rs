@@ -1,0 +1,182 @@
+//! The digest of one test's journal.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use super::{
+    Blame, ClockReading, Ending, Entry, Journal, LoadRecord, Measure, SampleFailure, Series, Start,
+    Usage,
+};
+use crate::Result;
+
+const MOST_READINGS: usize = 3000;
+
+/// The findings of one code.
+#[derive(Clone, Debug)]
+pub struct FindingCount {
+    /// The reason code.
+    pub code: String,
+    /// Whose doing they are.
+    pub blame: Blame,
+    /// How many there were.
+    pub count: u64,
+    /// The first few.
+    pub examples: Vec<String>,
+}
+
+/// One process tree's resources over time.
+#[derive(Clone, Debug, Default)]
+pub struct Resources {
+    /// At most 3,000 readings. In a long run each stands for several, with their highest memory.
+    pub readings: Vec<Usage>,
+    spacing: Duration,
+}
+
+impl Resources {
+    fn push(&mut self, usage: Usage) {
+        self.readings.push(usage);
+        if self.readings.len() > MOST_READINGS {
+            self.spacing = (self.spacing * 2).max(Duration::from_secs(2));
+            let spacing = self.spacing;
+            self.readings.dedup_by(|next, kept| {
+                let near = next.at.saturating_sub(kept.at) < spacing;
+                kept.memory = if near { kept.memory.max(next.memory) } else { kept.memory };
+                near
+            });
+        }
+    }
+
+    /// The readings that cover a span of the test: those in it, and the nearest on each side.
+    pub fn covering(&self, span: &std::ops::Range<Duration>) -> &[Usage] {
+        let first = self.readings.partition_point(|usage| usage.at <= span.start).saturating_sub(1);
+        let last = self.readings.partition_point(|usage| usage.at < span.end) + 1;
+        self.readings.get(first..last.min(self.readings.len())).unwrap_or_default()
+    }
+}
+
+impl Usage {
+    /// The CPU used since an earlier reading, as a percentage of one core.
+    pub fn cpu_percent_since(&self, earlier: &Self) -> Option<f64> {
+        let elapsed = self.at.checked_sub(earlier.at).filter(|elapsed| !elapsed.is_zero())?;
+        Some(self.cpu.saturating_sub(earlier.cpu).div_duration_f64(elapsed) * 100.0)
+    }
+}
+
+/// All that is known of one test, in memory that does not grow with its length.
+#[derive(Clone, Debug, Default)]
+pub struct Record {
+    /// What was known at its start.
+    pub start: Start,
+    /// Its loads, in the order in which they began.
+    pub loads: Vec<LoadRecord>,
+    /// Examples of failed arrivals.
+    pub failures: Vec<SampleFailure>,
+    /// Each gate's code and condition.
+    pub gates: Vec<(String, String)>,
+    /// The codes of findings that the user relaxed.
+    pub allowed: BTreeSet<String>,
+    /// Findings, by code, in the order in which each code first came.
+    pub findings: Vec<FindingCount>,
+    /// Single values.
+    pub measures: Vec<Measure>,
+    /// Facts about the set-up.
+    pub facts: BTreeMap<String, String>,
+    /// Remarks for the reader.
+    pub notes: Vec<String>,
+    /// Resources, by process.
+    pub resources: BTreeMap<String, Resources>,
+    /// The clock that deliveries were timed from.
+    pub clock: Option<ClockReading>,
+    /// When and how it ended; `None` if it was killed.
+    pub end: Option<(Duration, Ending)>,
+}
+
+impl Record {
+    /// Reads a journal.
+    pub fn read(journal: &Journal) -> Result<Self> {
+        let mut record = Self::default();
+        journal.entries(|entry| record.take(entry))?;
+        record.loads.iter_mut().for_each(LoadRecord::close);
+        Ok(record)
+    }
+
+    fn take(&mut self, entry: Entry) {
+        match entry {
+            Entry::Start(start) => self.start = start,
+            Entry::Load { start, plan } => {
+                self.loads.push(LoadRecord::new(self.loads.len(), start, *plan));
+            }
+            Entry::Tick(tick) => {
+                if let Some(load) = self.loads.get_mut(tick.load) {
+                    load.take(&tick);
+                }
+            }
+            Entry::LoadEnd(end) => {
+                if let Some(load) = self.loads.get_mut(end.load) {
+                    load.close();
+                    load.end = Some(end);
+                }
+            }
+            Entry::Failure(failure) => self.failures.push(failure),
+            Entry::Gate { code, holds } => {
+                self.gates.retain(|(known, _)| *known != code);
+                self.gates.push((code, holds));
+            }
+            Entry::Allow(code) => drop(self.allowed.insert(code)),
+            Entry::Finding(finding) => {
+                let same =
+                    |f: &&mut FindingCount| f.code == finding.code && f.blame == finding.blame;
+                if let Some(known) = self.findings.iter_mut().find(same) {
+                    known.count += finding.count;
+                    known.examples.extend(finding.message);
+                } else {
+                    let (examples, blame) = (finding.message.into_iter().collect(), finding.blame);
+                    self.findings.push(FindingCount {
+                        code: finding.code,
+                        blame,
+                        count: finding.count,
+                        examples,
+                    });
+                }
+            }
+            Entry::Measure(measure) => self.measures.push(measure),
+            Entry::Fact(name, value) => drop(self.facts.insert(name, value)),
+            Entry::Note(note) => self.notes.push(note),
+            Entry::Usage(usage) => self.resources.entry(usage.of.clone()).or_default().push(usage),
+            Entry::Clock(clock) => self.clock = Some(clock),
+            Entry::End { at, ending } => self.end = Some((at, ending)),
+        }
+    }
+
+    /// Every series' name, in any load.
+    pub fn names(&self) -> BTreeSet<&str> {
+        self.loads.iter().flat_map(|load| load.series.keys()).map(String::as_str).collect()
+    }
+
+    /// One series, over all the loads that have it, and how long any of them held steady.
+    pub fn series(&self, name: &str) -> Option<(Series, Duration)> {
+        let mut loads: Vec<_> = self.loads.iter().filter(|l| l.series.contains_key(name)).collect();
+        loads.sort_by_key(|load| load.window().start);
+        let mut total = Series { kind: loads.first()?.series[name].kind, ..Series::default() };
+        // Loads that run at once share their time, and loads in turn add theirs.
+        let (mut steady, mut covered) = (Duration::ZERO, Duration::ZERO);
+        for load in loads {
+            total.tally.merge(&load.series[name].tally);
+            let window = load.window();
+            steady += load.steady_time().min(window.end.saturating_sub(covered.max(window.start)));
+            covered = covered.max(window.end);
+        }
+        Some((total, steady))
+    }
+
+    /// From the first window's start to the last one's end.
+    pub fn window(&self) -> Option<std::ops::Range<Duration>> {
+        let windows = self.loads.iter().map(LoadRecord::window);
+        windows.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end))
+    }
+
+    /// Whether a signal stopped the test.
+    pub fn interrupted(&self) -> bool {
+        matches!(self.end, Some((_, Ending::Interrupted)))
+    }
+}

@@ -1,0 +1,36 @@
+//! What a test found, as it is stored and as it is read back.
+//!
+//! A test appends [`Entry`] lines to its [`Journal`] as it runs. A [`Record`] is the digest of one
+//! pass over a journal, in memory that does not grow with the run's length.
+
+mod digest;
+mod entry;
+mod histogram;
+mod journal;
+mod load;
+mod percentile;
+mod plan;
+mod tally;
+mod timeline;
+
+pub use digest::{FindingCount, Record, Resources};
+pub use entry::{
+    Blame, Cell, ClockReading, Ending, Entry, Finding, Health, Kind, LoadEnd, Measure,
+    SampleFailure, Start, Tick, Usage,
+};
+pub use histogram::Histogram;
+pub use journal::{Journal, Second};
+pub use load::{LoadRecord, Series};
+pub use percentile::Percentile;
+pub use plan::Plan;
+pub use tally::{Class, Tally};
+pub use timeline::{Point, Timeline};
+
+/// The version of the stored format.
+pub const FORMAT: u32 = 1;
+/// The series that holds every step.
+pub const ALL: &str = "all";
+/// The series of the time to each recipient.
+pub const DELIVERY: &str = "delivery";
+/// The series of the time to a publication's last recipient.
+pub const DELIVERY_LAST: &str = "delivery-last";

@@ -1,0 +1,88 @@
+//! What one load was asked to do.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::Cell;
+use super::tally::Part;
+use crate::profile::{Shape, Share};
+use crate::rule::{Abort, Rule};
+use crate::units::seconds;
+
+/// One load's profile, settings and rules. It holds no secret.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Plan {
+    /// The profile.
+    pub shape: Shape,
+    /// What is sent, a line for each kind of request, with templates unexpanded.
+    pub requests: Vec<String>,
+    /// The user's rules.
+    pub rules: Vec<Rule>,
+    /// How long after its due time an arrival is given up.
+    #[serde(rename = "timeout_s", with = "seconds")]
+    pub timeout: Duration,
+    /// How long after the profile's end arrivals may still finish.
+    #[serde(rename = "drain_s", with = "seconds")]
+    pub drain: Duration,
+    /// The user's cap on connections, and so on steps in flight.
+    pub connections: Option<u32>,
+    /// The threads that send.
+    pub threads: u32,
+    /// This process's share of the arrivals.
+    pub share: Share,
+    /// When a breached rule stops the load.
+    pub abort: Abort,
+    /// How long after the warm-up rules are first checked.
+    #[serde(rename = "abort_delay_s", with = "seconds")]
+    pub abort_delay: Duration,
+    /// The most deliveries that one arrival can be owed, where that is known.
+    pub audience: Option<u64>,
+}
+
+impl Plan {
+    /// The profile with default settings and no rules.
+    pub fn new(shape: Shape) -> Self {
+        let timeout = Duration::from_secs(30);
+        Self {
+            shape,
+            requests: Vec::new(),
+            rules: Vec::new(),
+            timeout,
+            drain: timeout,
+            connections: None,
+            threads: 1,
+            share: Share::WHOLE,
+            abort: Abort::default(),
+            abort_delay: Duration::ZERO,
+            audience: None,
+        }
+    }
+
+    fn warmup_arrivals(&self) -> u64 {
+        let counts = self.shape.arrivals().into_iter().zip(&self.shape.segments);
+        counts.filter(|(_, segment)| !segment.measured()).map(|(count, _)| count).sum()
+    }
+
+    /// This share's arrivals in the window, where the profile fixes their number.
+    pub fn planned(&self) -> Option<u64> {
+        Some(self.planned_with_warmup()? - self.share.below(self.warmup_arrivals()))
+    }
+
+    /// This share's arrivals in the warm-up and the window.
+    pub fn planned_with_warmup(&self) -> Option<u64> {
+        Some(self.share.below(self.shape.planned()? + self.warmup_arrivals()))
+    }
+
+    /// How long the load has held steady by `until`.
+    pub fn steady_time(&self, until: Duration) -> Duration {
+        let steady = self.shape.segments.iter().zip(self.shape.steady()).filter(|(_, s)| *s);
+        steady.map(|(segment, _)| segment.end().min(until).saturating_sub(segment.start)).sum()
+    }
+
+    /// How a cell counts towards the window, given [`Shape::steady`]; `None` in the warm-up.
+    pub(crate) fn counted(&self, steady: &[bool], cell: &Cell) -> Option<Part> {
+        let index = usize::from(cell.segment);
+        self.shape.segments.get(index)?.measured().then(|| Part { steady: steady[index] })
+    }
+}

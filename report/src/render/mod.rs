@@ -1,0 +1,4 @@
+//! Reports, all made from a stored run.
+
+pub mod console;
+mod table;

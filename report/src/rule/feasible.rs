@@ -1,0 +1,51 @@
+//! Refuses, before any load, a rule that its plan can never meet.
+
+use super::{Metric, Rule};
+use crate::Result;
+use crate::error::refuse;
+use crate::record::{ALL, DELIVERY, Plan};
+use crate::text::did_you_mean;
+use crate::units::{Quantity, Unit, show_count};
+
+impl Rule {
+    /// Checks the rule against the plan. `names` are all the series that the load can record,
+    /// where that is known beforehand.
+    pub fn check_against(&self, plan: &Plan, names: Option<&[String]>) -> Result<()> {
+        let Self { metric, limit, series } = self;
+        if let Some(names) = names.filter(|names| series != ALL && !names.contains(series)) {
+            let hint = match did_you_mean(series, names) {
+                hint if hint.is_empty() => format!("; the names are `{}`", names.join("`, `")),
+                hint => hint,
+            };
+            refuse!("rule `{self}` would have no samples: nothing is named `{series}`{hint}");
+        }
+        // Only a series with at most one sample an arrival is bounded by the profile.
+        let bounded = series == ALL || (names.is_some() && !series.starts_with(DELIVERY));
+        if limit.op.is_upper() || !bounded {
+            return Ok(());
+        }
+        match (metric, plan.planned(), most_per_second(plan)) {
+            (Metric::Count, Some(count), _) if !limit.admits(count as f64) => {
+                refuse!("rule `{self}` can never pass: the profile sends {}", show_count(count))
+            }
+            (Metric::Rps, _, Some(rate)) if !limit.admits(rate) => {
+                let rate = Quantity::new(rate, Unit::PerSecond);
+                refuse!("rule `{self}` can never pass: the profile offers {rate}")
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+fn most_per_second(plan: &Plan) -> Option<f64> {
+    let shape = &plan.shape;
+    if shape.is_closed() {
+        return shape.cap.map(|cap| cap.per_second());
+    }
+    if shape.is_staged() {
+        return shape.segments.iter().map(|segment| segment.level.ends().0).reduce(f64::max);
+    }
+    let steady = shape.arrivals().into_iter().zip(shape.steady()).filter(|(_, steady)| *steady);
+    let count: u64 = steady.map(|(count, _)| count).sum();
+    Some(count as f64 / plan.steady_time(shape.length()).as_secs_f64())
+}

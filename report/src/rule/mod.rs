@@ -1,0 +1,92 @@
+//! Rules: `METRIC OP VALUE [for NAME]`.
+
+mod feasible;
+mod observe;
+mod parse;
+mod watch;
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+pub use observe::{Evidence, Observed};
+pub use watch::{Abort, Tripped, Watch};
+
+use crate::record::{ALL, Percentile};
+use crate::units::Limit;
+
+/// What a rule measures.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Metric {
+    /// A percentile of the latency.
+    Percentile(Percentile),
+    /// The mean latency.
+    Mean,
+    /// The shortest latency.
+    Min,
+    /// The longest latency.
+    Max,
+    /// Failed arrivals, as a share of those scheduled.
+    ErrorRate,
+    /// Arrivals answered 429, as a share of those scheduled.
+    ThrottleRate,
+    /// Successes a second while the load holds steady.
+    Rps,
+    /// Arrivals that were never sent, as a number or a share.
+    Missed,
+    /// Successes, or a counter's total.
+    Count,
+}
+
+impl Metric {
+    /// Whether the metric is a time.
+    pub fn is_latency(self) -> bool {
+        matches!(self, Self::Percentile(_) | Self::Mean | Self::Min | Self::Max)
+    }
+}
+
+impl fmt::Display for Metric {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Percentile(percentile) => percentile.fmt(f),
+            _ => f.write_str(parse::NAMES.iter().find(|(_, m)| m == self).map_or("", |n| n.0)),
+        }
+    }
+}
+
+/// A limit on one metric of one series, such as `p99.9<=2s for GET /checkout`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+#[non_exhaustive]
+pub struct Rule {
+    /// What is measured.
+    pub metric: Metric,
+    /// What it must be within.
+    pub limit: Limit,
+    /// The series that it is measured on: `all` unless the rule names another.
+    pub series: String,
+}
+
+impl fmt::Display for Rule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{}{}", self.metric, self.limit.op, self.limit.bound.exact())?;
+        if self.series != ALL {
+            write!(f, " for {}", self.series)?;
+        }
+        Ok(())
+    }
+}
+
+impl From<Rule> for String {
+    fn from(rule: Rule) -> Self {
+        rule.to_string()
+    }
+}
+
+impl TryFrom<String> for Rule {
+    type Error = crate::Error;
+
+    fn try_from(text: String) -> crate::Result<Self> {
+        text.parse()
+    }
+}

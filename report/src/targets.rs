@@ -1,0 +1,172 @@
+//! Required targets: the list in `targets.toml`, and how a run stands against it.
+
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use crate::error::refuse;
+use crate::judge::{TestResult, Verdict};
+use crate::rule::{Observed, Rule};
+use crate::text::read_toml;
+use crate::units::{Limit, Quantity, Unit};
+use crate::{Error, Result};
+
+/// The targets that a suite must meet, and the host that they are stated for.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Targets {
+    /// The host that milestones are signed off on.
+    pub reference: Option<Reference>,
+    /// The targets, in the file's order.
+    pub targets: Vec<Target>,
+}
+
+/// The host that targets are stated for.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Reference {
+    /// Its CPUs.
+    pub cpus: usize,
+    /// Its memory, in bytes.
+    pub memory: u64,
+}
+
+/// One required target.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Target {
+    /// Its name.
+    pub name: String,
+    /// The milestone that it belongs to.
+    pub milestone: String,
+    /// The test that measures it.
+    pub test: String,
+    /// Its limit.
+    pub limit: Limit,
+    /// The limit as a rule on a series. Without one, the test measures a value of this name.
+    pub rule: Option<Rule>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct File {
+    reference: Option<FileReference>,
+    #[serde(default)]
+    target: Vec<FileTarget>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct FileReference {
+    cpus: usize,
+    memory: String,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct FileTarget {
+    name: String,
+    milestone: String,
+    limit: String,
+    metric: Option<String>,
+    test: Option<String>,
+}
+
+impl Targets {
+    /// Reads and checks a `targets.toml`.
+    pub fn read(path: &Path) -> Result<Self> {
+        Self::check(read_toml(path)?).map_err(Error::at(path))
+    }
+
+    fn check(file: File) -> Result<Self> {
+        let mut targets: Vec<Target> = Vec::new();
+        for target in file.target {
+            let name = target.name.clone();
+            if targets.iter().any(|known| known.name == name) {
+                refuse!("target `{name}` is listed twice");
+            }
+            targets
+                .push(target.check().map_err(|why| Error::new(format!("target `{name}`: {why}")))?);
+        }
+        if targets.is_empty() {
+            refuse!("there is no [[target]]; each needs a name, a milestone and a limit");
+        }
+        let reference = file.reference.map(|host| match host.memory.parse()? {
+            Quantity { value, unit: Unit::Bytes } if host.cpus > 0 => {
+                Ok(Reference { cpus: host.cpus, memory: value as u64 })
+            }
+            _ => refuse!("[reference] needs `cpus` of 1 or more, and `memory` such as \"4GiB\""),
+        });
+        Ok(Self { reference: reference.transpose()?, targets })
+    }
+
+    /// A row for each target, from these tests alone.
+    pub fn rows(&self, tests: &[TestResult]) -> Vec<Row> {
+        let row = |target: &Target| {
+            // A test that ran twice must hold both times.
+            let test =
+                tests.iter().filter(|test| test.name == target.test).max_by_key(|t| t.verdict);
+            let mut checks = test.into_iter().flat_map(|test| &test.rules);
+            let check = checks.find(|check| check.target.as_ref() == Some(&target.name));
+            let mut reasons: Vec<String> = Vec::new();
+            for reason in test.into_iter().flat_map(|test| &test.reasons) {
+                reasons.extend((!reasons.contains(&reason.code)).then(|| reason.code.clone()));
+            }
+            Row {
+                name: target.name.clone(),
+                milestone: target.milestone.clone(),
+                limit: target.limit,
+                observed: check.and_then(|check| check.observed),
+                headroom_percent: check.and_then(|check| check.headroom_percent),
+                samples: check.map_or(0, |check| check.samples),
+                verdict: check.and(test).map(|test| test.verdict),
+                reasons,
+            }
+        };
+        self.targets.iter().map(row).collect()
+    }
+}
+
+impl FileTarget {
+    fn check(self) -> Result<Target> {
+        let mut limit: Limit = self.limit.parse()?;
+        let rule = self.metric.map(|metric| {
+            let (metric, series) = metric.split_at(metric.find(" for ").unwrap_or(metric.len()));
+            format!("{metric} {}{series}", self.limit).parse::<Rule>()
+        });
+        let rule = rule.transpose()?;
+        limit = rule.as_ref().map_or(limit, |rule| rule.limit);
+        let test = self.test.unwrap_or_else(|| self.name.clone());
+        Ok(Target { name: self.name, milestone: self.milestone, test, limit, rule })
+    }
+}
+
+/// How a run stands against one required target.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Row {
+    /// The target's name.
+    pub name: String,
+    /// Its milestone.
+    pub milestone: String,
+    /// Its limit.
+    pub limit: Limit,
+    /// The value.
+    pub observed: Option<Observed>,
+    /// How far inside the limit the value is, as a percentage of the limit.
+    pub headroom_percent: Option<f64>,
+    /// The samples that the value comes from.
+    pub samples: u64,
+    /// The verdict of the test that measures it; `None` if this run has no such result.
+    pub verdict: Option<Verdict>,
+    /// That test's reason codes.
+    pub reasons: Vec<String>,
+}
+
+impl Row {
+    /// Whether the target was met and the path behaved. Missing is not green.
+    pub fn is_green(&self) -> bool {
+        self.verdict == Some(Verdict::Pass)
+    }
+
+    /// The verdict, or `missing`.
+    pub fn status(&self) -> String {
+        self.verdict.map_or_else(|| "missing".to_owned(), |verdict| verdict.to_string())
+    }
+}

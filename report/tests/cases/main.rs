@@ -1,0 +1,20 @@
+//! Cases with known answers, on hand-built records.
+
+mod histograms;
+mod profiles;
+mod records;
+mod rules;
+mod stopping;
+mod stored;
+mod units;
+mod verdicts;
+
+/// Property tests are seeded, so that a failure comes again.
+fn seeded() -> proptest::test_runner::Config {
+    proptest::test_runner::Config {
+        cases: 128,
+        rng_seed: proptest::test_runner::RngSeed::Fixed(7),
+        failure_persistence: None,
+        ..Default::default()
+    }
+}
