@@ -1,0 +1,31 @@
+//! The suite's fixed numbers. Everything else follows from them and from the server's defaults.
+
+use std::time::Duration;
+
+/// Messages from people each second, in every load test.
+pub const MESSAGE_RATE: u32 = 200;
+/// In the invocation test, one message in this many mentions an agent.
+pub const TRIGGER_EVERY: u32 = 10;
+/// Mentions each second in the invocation test.
+pub const TRIGGER_RATE: u32 = MESSAGE_RATE / TRIGGER_EVERY;
+/// The most of its rate limit that any principal may use.
+pub const BUDGET_SHARE: f64 = 0.5;
+/// Channels that each agent is in.
+pub const CHANNELS_PER_AGENT: usize = 2;
+/// Threads that each channel is seeded with.
+pub const THREADS_PER_CHANNEL: usize = 20;
+/// People who watch each run in the patch test.
+pub const VIEWERS_PER_RUN: usize = 4;
+/// One patch in this many adds a step to its run.
+pub const NEW_STEP_EVERY: u64 = 4;
+/// Ack, context, start and finish.
+pub const CALLS_PER_RUN: u32 = 4;
+/// The name of every adapter's cursor.
+pub const CONSUMER: &str = "perf";
+
+/// `agent.run_update_min_interval`: the time between two patches to one run.
+pub const RUN_UPDATE_INTERVAL: Duration = Duration::from_millis(500);
+/// `adapter.invocation_token_leeway`: how far a token's times may be off.
+pub const TOKEN_LEEWAY: Duration = Duration::from_secs(10);
+/// `adapter.jwks_refresh_min_interval`: the least time between two loads of the server's keys.
+pub const JWKS_REFRESH_INTERVAL: Duration = Duration::from_secs(60);

@@ -1,0 +1,300 @@
+//! Ways to misbehave on purpose, so that each gate of the suite can be shown to fire.
+//!
+//! Without a fault, every hook here does the plain thing.
+
+use std::str::FromStr;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use agentwire::{Invocation, Posted, RunState, RunUpdated, ServerFrame, TriggerState};
+use anyhow::Context;
+use axum::extract::ws::Utf8Bytes;
+use chrono::{DateTime, TimeDelta, Utc};
+use serde_json::json;
+
+use crate::app::{lock, random};
+use crate::config::{duration, nearest};
+use crate::gateway::{Outbox, encode};
+use crate::refusal::{Refusal, Result};
+
+/// A way to misbehave. It parses from the reason code that it should cause.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fault {
+    /// Answers a message 500.
+    Status,
+    /// Answers a message 429.
+    Throttled,
+    /// Says that a mention was rejected.
+    TriggerState,
+    /// Drops an invocation or a message event, and forgets a viewer.
+    Lost,
+    /// Sends an invocation or a message event twice.
+    Duplicate,
+    /// Sends an invocation for a message that nobody posted.
+    Unexpected,
+    /// Marks a first delivery as redelivered.
+    Redelivered,
+    /// Sends a token made for another run.
+    Token,
+    /// Answers a call for a run's context 500.
+    AdapterCall,
+    /// Drops a connection.
+    Connection,
+    /// Sends a frame that lacks a field.
+    Contract,
+    /// Answers that a run is finished, and leaves it running.
+    RunState,
+    /// Drops one `run.updated`.
+    Gap,
+    /// Treats a viewer's queue as full.
+    LateSnapshot,
+    /// Sends a viewer an operation that was never stored.
+    Diverged,
+    /// Never answers one message in 40.
+    LoadNotHeld,
+    /// Does not sync commits.
+    NotDurable,
+    /// Nothing in the server: the suite cuts its own window short.
+    MinSamples,
+    /// Holds every delivery back for this long.
+    Slow(Duration),
+    /// Shifts the database's clock.
+    Skew(TimeDelta),
+}
+
+const CODES: [(&str, Fault); 18] = [
+    ("status", Fault::Status),
+    ("throttled", Fault::Throttled),
+    ("trigger-state", Fault::TriggerState),
+    ("lost", Fault::Lost),
+    ("duplicate", Fault::Duplicate),
+    ("unexpected", Fault::Unexpected),
+    ("redelivered", Fault::Redelivered),
+    ("token", Fault::Token),
+    ("adapter-call", Fault::AdapterCall),
+    ("connection", Fault::Connection),
+    ("contract", Fault::Contract),
+    ("run-state", Fault::RunState),
+    ("gap", Fault::Gap),
+    ("late-snapshot", Fault::LateSnapshot),
+    ("diverged", Fault::Diverged),
+    ("load-not-held", Fault::LoadNotHeld),
+    ("not-durable", Fault::NotDurable),
+    ("min-samples", Fault::MinSamples),
+];
+
+impl FromStr for Fault {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> anyhow::Result<Self> {
+        let signed = |amount: &str| match amount.strip_prefix('-') {
+            Some(amount) => TimeDelta::from_std(duration(amount)?).ok().map(|delta| -delta),
+            None => TimeDelta::from_std(duration(amount.trim_start_matches('+'))?).ok(),
+        };
+        let advice = |example| format!("{text:?} needs a duration up to 24h, as in `{example}`");
+        match text.split_once(':').unwrap_or((text, "")) {
+            ("slow", amount) => duration(amount).map(Self::Slow).context(advice("slow:300ms")),
+            ("skew", amount) => signed(amount).map(Self::Skew).context(advice("skew:-5s")),
+            _ => {
+                CODES.iter().find(|(code, _)| *code == text).map(|(_, fault)| *fault).with_context(
+                    || {
+                        let mut names = CODES.map(|(code, _)| code).to_vec();
+                        names.extend(["slow:300ms", "skew:-5s"]);
+                        let (near, all) = (nearest(text, names.iter().copied()), names.join(", "));
+                        format!("there is no fault {text:?}; the nearest is `{near}`, of: {all}")
+                    },
+                )
+            }
+        }
+    }
+}
+
+/// Fires at the first chance, and then after pauses of a tenth of the time since that one.
+///
+/// The server cannot know when a window is open. This way it fires in every window that is longer
+/// than both [`Self::SHORTEST_PAUSE`] and a tenth of its warm-up, yet seldom in a long one.
+#[derive(Default)]
+struct Rarely(Mutex<Option<(Instant, Instant)>>);
+
+impl Rarely {
+    const SHORTEST_PAUSE: Duration = Duration::from_millis(300);
+
+    fn fires(&self, now: Instant) -> bool {
+        let mut times = lock(&self.0);
+        let (first, next) = times.get_or_insert((now, now));
+        let due = now >= *next;
+        if due {
+            *next = now + Self::SHORTEST_PAUSE.max((now - *first) / 10);
+        }
+        due
+    }
+}
+
+/// The fault in force. Each kind of frame keeps its own time, so a busy one cannot starve another.
+#[derive(Default)]
+pub struct Faults {
+    fault: Option<Fault>,
+    calls: Rarely,
+    messages: Rarely,
+    invocations: Rarely,
+    updates: Rarely,
+    answers: AtomicU64,
+    /// Set by a fault whose harm lasts, and which therefore needs to strike only once.
+    struck: AtomicBool,
+}
+
+impl Faults {
+    pub fn new(fault: Option<Fault>) -> Self {
+        Self { fault, ..Self::default() }
+    }
+
+    fn now_and_then(&self, fault: Fault, chance: &Rarely) -> bool {
+        self.fault == Some(fault) && chance.fires(Instant::now())
+    }
+
+    fn once(&self, fault: Fault) -> bool {
+        self.fault == Some(fault) && !self.struck.swap(true, Relaxed)
+    }
+
+    pub fn syncs_commits(&self) -> bool {
+        self.fault != Some(Fault::NotDurable)
+    }
+
+    pub fn clock(&self, now: DateTime<Utc>) -> DateTime<Utc> {
+        if let Some(Fault::Skew(shift)) = self.fault { now + shift } else { now }
+    }
+
+    pub fn before_post(&self) -> Result<()> {
+        if self.now_and_then(Fault::Throttled, &self.calls) {
+            return Err(Refusal::rate_limited("ratelimit.message"));
+        }
+        self.fail_call(Fault::Status)
+    }
+
+    pub async fn after_post(&self, mut posted: Posted) -> Posted {
+        // The gate allows 1% of any window, so this fault goes by count and not by time.
+        if self.fault == Some(Fault::LoadNotHeld) && self.answers.fetch_add(1, Relaxed) % 40 == 39 {
+            std::future::pending::<()>().await;
+        }
+        if posted.run_id.is_some() && self.now_and_then(Fault::TriggerState, &self.calls) {
+            posted.trigger_state = TriggerState::Rejected;
+        }
+        posted
+    }
+
+    pub fn before_context(&self) -> Result<()> {
+        self.fail_call(Fault::AdapterCall)
+    }
+
+    fn fail_call(&self, fault: Fault) -> Result<()> {
+        if self.now_and_then(fault, &self.calls) {
+            return Err(Refusal::internal(format!("a call failed on purpose ({fault:?})")));
+        }
+        Ok(())
+    }
+
+    pub fn state_to_store(&self, state: RunState) -> RunState {
+        if self.now_and_then(Fault::RunState, &self.calls) { RunState::Running } else { state }
+    }
+
+    pub fn forgets_viewer(&self) -> bool {
+        self.once(Fault::Lost)
+    }
+
+    pub fn overflows(&self) -> bool {
+        self.now_and_then(Fault::LateSnapshot, &self.updates)
+    }
+
+    pub fn deliver_message(&self, to: &Outbox, text: &Utf8Bytes) {
+        if self.now_and_then(Fault::Duplicate, &self.messages) {
+            self.deliver(to, text.clone(), &self.messages);
+        }
+        if !self.now_and_then(Fault::Lost, &self.messages) {
+            self.deliver(to, text.clone(), &self.messages);
+        }
+    }
+
+    /// An `inherited` event was stored before this process started. It is set-up, and is spared.
+    pub fn deliver_invocation(
+        &self,
+        to: &Outbox,
+        mut invocation: Invocation,
+        inherited: bool,
+        sign: impl Fn(&Invocation) -> Result<String>,
+    ) -> Result<()> {
+        let signed = |invocation: &Invocation, token_for: &Invocation| {
+            let invocation = Invocation { token: sign(token_for)?, ..invocation.clone() };
+            Ok::<_, Refusal>(encode(&ServerFrame::Invocation(invocation)))
+        };
+        if inherited {
+            to.push(signed(&invocation, &invocation)?, None);
+            return Ok(());
+        }
+        let strikes = |fault| self.now_and_then(fault, &self.invocations);
+        if strikes(Fault::Lost) {
+            return Ok(());
+        }
+        invocation.redelivered |= strikes(Fault::Redelivered);
+        let mut other = invocation.clone();
+        if strikes(Fault::Token) {
+            other.run_id = random().try_into()?;
+        }
+        self.deliver(to, signed(&invocation, &other)?, &self.invocations);
+        if strikes(Fault::Unexpected) {
+            other.message_id = random().try_into()?;
+        } else if !strikes(Fault::Duplicate) {
+            return Ok(());
+        }
+        self.deliver(to, signed(&other, &other)?, &self.invocations);
+        Ok(())
+    }
+
+    pub fn deliver_update(&self, to: &Outbox, mut update: RunUpdated) {
+        if self.once(Fault::Diverged) {
+            let stray = json!({"op": "add", "path": "/stray", "value": true});
+            update.ops.0.extend(serde_json::from_value(stray));
+        }
+        if !self.once(Fault::Gap) {
+            self.deliver(to, encode(&ServerFrame::RunUpdated(update)), &self.updates);
+        }
+    }
+
+    fn deliver(&self, to: &Outbox, text: Utf8Bytes, chance: &Rarely) {
+        if self.once(Fault::Connection) {
+            to.evicted.notify_one();
+        }
+        if self.now_and_then(Fault::Contract, chance) {
+            to.push(text.replacen("_id\":", "_key\":", 1).into(), None);
+        }
+        let delay = if let Some(Fault::Slow(delay)) = self.fault { Some(delay) } else { None };
+        to.push(text, delay);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_fault_is_rare_and_yet_in_every_window() {
+        let (rarely, start) = (Rarely::default(), Instant::now());
+        let chances = (0..210_000).step_by(50);
+        let fired: Vec<u64> =
+            chances.filter(|&ms| rarely.fires(start + Duration::from_millis(ms))).collect();
+        assert!(fired.len() < 4_200 / 50, "{} of 4,200 chances", fired.len());
+        for window in [300..800, 5_000..6_000, 2_000..12_000, 30_000..210_000] {
+            assert!(fired.iter().any(|ms| window.contains(ms)), "none in {window:?}");
+        }
+    }
+
+    #[test]
+    fn a_skew_is_signed_and_a_delay_is_not() {
+        let parse = |text: &str| text.parse::<Fault>().map_err(|error| error.to_string());
+        assert_eq!(parse("skew:-5s"), Ok(Fault::Skew(TimeDelta::seconds(-5))));
+        assert_eq!(parse("slow:1.5s"), Ok(Fault::Slow(Duration::from_millis(1_500))));
+        assert!(parse("slow:-1s").unwrap_err().contains("slow:300ms"));
+        assert!(parse("slow").unwrap_err().contains("needs a duration"));
+        assert!(parse("lots").unwrap_err().contains("the nearest is `lost`"));
+    }
+}

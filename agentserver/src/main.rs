@@ -1,0 +1,5 @@
+//! The reference server as a program.
+
+fn main() -> std::process::ExitCode {
+    agentserver::main()
+}
