@@ -19,6 +19,7 @@
 //! # Ok::<(), perfkit_report::Error>(())
 //! ```
 
+pub mod analysis;
 mod error;
 pub mod judge;
 pub mod milestone;

@@ -97,6 +97,12 @@ pub fn printable(text: &str) -> String {
     shown
 }
 
+/// The text as a CSV cell that a spreadsheet shows, and does not run as a formula.
+pub fn spreadsheet_text(text: &str) -> String {
+    let formula = text.trim_start().starts_with(['=', '+', '-', '@']);
+    format!("{}{}", if formula { "'" } else { "" }, printable(text))
+}
+
 /// At most `limit` characters of the text on one line, with `…` where it was cut.
 pub fn excerpt(text: &str, limit: usize) -> String {
     let line = text.split_whitespace().collect::<Vec<_>>().join(" ");

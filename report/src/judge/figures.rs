@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::analysis::ResultFigures;
 use crate::record::{Class, Histogram, Kind, Percentile, Point, Record, Series};
 use crate::rule::Metric;
 use crate::units::Quantity;
@@ -105,6 +106,9 @@ pub struct Figures {
     pub bytes_received: u64,
     /// The second with the largest share of arrivals that did not succeed.
     pub worst_second: Option<WorstSecond>,
+    /// The result counts that its steps reported.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub results: Option<ResultFigures>,
 }
 
 /// The second in which a series did worst.
@@ -136,6 +140,7 @@ impl Figures {
             bytes_sent: tally.bytes_sent,
             bytes_received: tally.bytes_received,
             worst_second: None,
+            results: tally.results.as_deref().map(ResultFigures::of),
         }
     }
 }

@@ -9,7 +9,7 @@ use crate::units::{Quantity, millis, show_count};
 /// A generator that sends half its arrivals this late did not offer the load that was asked for.
 const MOST_MEDIAN_LAG_MS: f64 = 100.0;
 
-pub(super) const SATURATED: &str = "a generator thread had no CPU to spare, so this may be its doing: give it more threads or hosts";
+pub(crate) const SATURATED: &str = "a generator thread had no CPU to spare, so this may be its doing: give it more threads or hosts";
 
 /// How well the generator kept up, over all windows.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -47,17 +47,21 @@ pub(crate) fn is_saturated(load: &LoadRecord) -> bool {
     load.end.as_ref().is_some_and(|end| end.busiest_thread >= 0.95)
 }
 
-pub(super) fn judge(load: &LoadRecord) -> Vec<Reason> {
-    let mut reasons = Vec::new();
-    let median = load.health.lag.percentile(Percentile::P50).map_or(0.0, millis);
-    if median > MOST_MEDIAN_LAG_MS {
+pub(crate) fn lagged(health: &Health) -> Option<Reason> {
+    let median = health.lag.percentile(Percentile::P50).map_or(0.0, millis);
+    (median > MOST_MEDIAN_LAG_MS).then(|| {
         let message = format!(
             "the generator sent half its arrivals {} late or more, so the load was not the one \
              asked for: lower the rate, or give it more threads",
             Quantity::ms(median)
         );
-        reasons.push(Reason::generator("generator-lag", message));
-    }
+        Reason::generator("generator-lag", message)
+    })
+}
+
+pub(super) fn judge(load: &LoadRecord) -> Vec<Reason> {
+    // Each stage answers for its own lag.
+    let mut reasons = Vec::from_iter(lagged(&load.health).filter(|_| !load.plan.shape.is_staged()));
     let accounted = load.series.get(ALL).map_or(0, |all| all.tally.scheduled());
     if let Some(planned) = load.plan.planned().filter(|n| load.is_complete() && *n != accounted) {
         let (planned, accounted) = (show_count(planned), show_count(accounted));

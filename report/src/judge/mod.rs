@@ -8,9 +8,12 @@ mod rules;
 
 pub use figures::{Figures, Footprint, Spread, WorstSecond};
 pub use generator::GeneratorHealth;
+pub(crate) use generator::{SATURATED, is_saturated, lagged};
 pub use result::{Check, Gate, Reason, TestResult, Verdict};
 pub use rules::check_rules;
+pub(crate) use rules::{Subject, check_rule};
 
+use crate::analysis::{Analysis, Ladder};
 use crate::record::{Blame, Ending, FindingCount, Record};
 use crate::units::show_count;
 
@@ -20,11 +23,18 @@ pub fn judge(record: &Record) -> TestResult {
     reasons.extend(record.findings.iter().filter_map(|finding| self::finding(record, finding)));
     let mut checks = Vec::new();
     for (number, load) in record.loads.iter().enumerate() {
-        reasons.extend(outcomes::judge(record, number));
+        if !load.plan.shape.is_staged() {
+            reasons.extend(outcomes::judge(record, number));
+            checks.extend(check_rules(record, number));
+        }
         reasons.extend(generator::judge(load));
-        checks.extend(check_rules(record, number));
     }
-    checks.extend(rules::check_targets(record));
+    let ladders = Ladder::all_of(record);
+    checks.extend(ladders.iter().flat_map(|ladder| ladder.checks(record)));
+    reasons.extend(ladders.iter().filter_map(|ladder| ladder.reason(record)));
+    checks.extend(rules::check_targets(record, &ladders));
+    let analysis = Analysis::of(record, ladders);
+    reasons.extend(analysis.reasons(record));
     reasons.extend(checks.iter().filter_map(Check::reason));
     reasons.extend(generator::judge_clock(record));
     if reasons.is_empty() && record.names().is_empty() && record.measures.is_empty() {
@@ -33,7 +43,7 @@ pub fn judge(record: &Record) -> TestResult {
     }
     // The server's reasons decide the verdict, so they lead.
     reasons.sort_by_key(|reason| reason.blame != Blame::Server);
-    TestResult::new(record, reasons, checks)
+    TestResult { analysis, ..TestResult::new(record, reasons, checks) }
 }
 
 fn ending(record: &Record) -> Vec<Reason> {

@@ -7,6 +7,7 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
 use super::{Figures, Footprint, GeneratorHealth, figures, generator};
+use crate::analysis::Analysis;
 use crate::record::{Blame, ClockReading, Measure, Plan, Record, SampleFailure};
 use crate::rule::{Observed, Tripped};
 use crate::units::Limit;
@@ -132,6 +133,9 @@ pub struct TestResult {
     pub series: BTreeMap<String, Figures>,
     /// Each rule and required target.
     pub rules: Vec<Check>,
+    /// Stages, the knee, why it broke, soak and flags.
+    #[serde(flatten)]
+    pub analysis: Analysis,
     /// Each gate.
     pub gates: Vec<Gate>,
     /// Single values.
@@ -162,6 +166,7 @@ impl TestResult {
             duration_s: record.end.as_ref().map(|(at, _)| at.as_secs_f64()),
             seed: record.start.seed,
             series: figures::of_series(record),
+            analysis: Analysis::default(),
             gates: gates(record, &reasons),
             measures: record.measures.clone(),
             failures: record.failures.clone(),

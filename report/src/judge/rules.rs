@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::{Check, Verdict, generator};
+use crate::analysis::Ladder;
 use crate::record::{DELIVERY, DELIVERY_LAST, Health, Histogram, Kind, Record, Series, Tally};
 use crate::rule::{Evidence, Metric, Observed, Rule, Tripped};
 use crate::targets::Target;
@@ -34,11 +35,19 @@ pub fn check_rules(record: &Record, number: usize) -> Vec<Check> {
     load.plan.rules.iter().map(check).collect()
 }
 
-pub(super) fn check_targets(record: &Record) -> Vec<Check> {
+pub(super) fn check_targets(record: &Record, ladders: &[Ladder]) -> Vec<Check> {
     let health = generator::health(record);
     let saturated = record.loads.iter().any(generator::is_saturated);
+    // Stages are never blended: a target on what they recorded is held against their knee.
+    let at_knee = |rule: &Rule| {
+        let mut staged = record.loads.iter().filter(|load| load.plan.shape.is_staged());
+        let applies = staged.any(|load| load.series.contains_key(&rule.series));
+        let checks = ladders.iter().filter(|_| applies).map(|ladder| ladder.check(record, rule));
+        checks.max_by_key(|check| check.verdict).map(|check| Check { load: None, ..check })
+    };
     let check = |target: &Target| {
         let check = match &target.rule {
+            Some(rule) if let Some(check) = at_knee(rule) => check,
             Some(rule) => {
                 let found = record.series(&rule.series);
                 let (series, steady) =
@@ -99,7 +108,7 @@ impl Check {
         check.ruled(if cut_short { Verdict::Invalid } else { Verdict::Fail }, "no-samples", "")
     }
 
-    fn ruled(mut self, verdict: Verdict, code: &str, because: &str) -> Self {
+    pub(crate) fn ruled(mut self, verdict: Verdict, code: &str, because: &str) -> Self {
         if !because.is_empty() {
             self.message += &format!("; {because}");
         }
@@ -145,6 +154,7 @@ pub(crate) fn check_rule(
     let read = |tally| rule.observe(Evidence { tally, steady, margin });
     let Some((series, observed)) = subject.series.and_then(|s| Some((s, read(&s.tally)?))) else {
         let hint = match subject.series {
+            _ if *metric == Metric::Knee => ": it needs stages, or a capacity search".to_owned(),
             Some(_) => ": no arrival succeeded".to_owned(),
             None => did_you_mean(name, record.names().into_iter().filter(|known| known != name)),
         };

@@ -104,7 +104,8 @@ impl Record {
         match entry {
             Entry::Start(start) => self.start = start,
             Entry::Load { start, plan } => {
-                self.loads.push(LoadRecord::new(self.loads.len(), start, *plan));
+                let targets = &self.start.targets;
+                self.loads.push(LoadRecord::new(self.loads.len(), start, *plan, targets));
             }
             Entry::Tick(tick) => {
                 if let Some(load) = self.loads.get_mut(tick.load) {

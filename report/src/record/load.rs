@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use super::breaches::Breaches;
 use super::journal::{Second, Sorter};
 use super::{ALL, DELIVERY, Health, Kind, LoadEnd, Plan, Tally, Tick, Timeline};
 use crate::profile::Phase;
+use crate::targets::Target;
 
 /// One series' totals.
 #[derive(Clone, Debug, Default)]
@@ -33,14 +35,19 @@ pub struct LoadRecord {
     pub health: Health,
     /// How it ended; `None` if the run was killed first.
     pub end: Option<LoadEnd>,
+    pub(crate) breaches: Breaches,
+    stage_health: BTreeMap<u16, Health>,
     last_tick: Duration,
     steady: Vec<bool>,
     sorter: Sorter,
 }
 
 impl LoadRecord {
-    pub(super) fn new(number: usize, start: Duration, plan: Plan) -> Self {
+    pub(super) fn new(number: usize, start: Duration, plan: Plan, targets: &[Target]) -> Self {
+        let required = targets.iter().filter_map(|target| target.rule.clone());
         Self {
+            breaches: Breaches::new(plan.objective().into_iter().chain(required)),
+            stage_health: BTreeMap::new(),
             steady: plan.shape.steady(),
             sorter: Sorter::new(number, &plan),
             plan,
@@ -55,6 +62,9 @@ impl LoadRecord {
     }
 
     pub(super) fn take(&mut self, tick: &Tick) {
+        if let Some(stage) = self.stage_by(self.last_tick.saturating_add(tick.at) / 2) {
+            self.stage_health.entry(stage).or_default().merge(&tick.health);
+        }
         self.last_tick = tick.at;
         self.health.merge(&tick.health);
         for cell in &tick.cells {
@@ -71,15 +81,31 @@ impl LoadRecord {
                 }
             }
         }
-        let rules = &self.plan.rules;
+        let ruled: Vec<_> = self.breaches.rules().map(|rule| rule.series.clone()).collect();
         let wanted = |name: &str| {
-            [ALL, DELIVERY].contains(&name) || rules.iter().any(|rule| rule.series == name)
+            [ALL, DELIVERY].contains(&name) || ruled.iter().any(|series| series == name)
         };
-        self.sorter.take(tick, wanted, &mut |second| plot(&mut self.timelines, &second));
+        let Self { sorter, timelines, breaches, .. } = self;
+        sorter.take(tick, wanted, &mut |second| plot(timelines, breaches, &second));
     }
 
     pub(super) fn close(&mut self) {
-        self.sorter.close_before(u32::MAX, &mut |second| plot(&mut self.timelines, &second));
+        let Self { sorter, timelines, breaches, .. } = self;
+        sorter.close_before(u32::MAX, &mut |second| plot(timelines, breaches, &second));
+    }
+
+    /// The last stage to have begun by this moment.
+    fn stage_by(&self, moment: Duration) -> Option<u16> {
+        let begun = self.plan.shape.segments.iter().rev().filter(|segment| segment.start <= moment);
+        begun.take(2).find_map(|segment| match segment.phase {
+            Phase::Stage(stage) => Some(stage),
+            _ => None,
+        })
+    }
+
+    /// How the generator did in one stage, to the nearest tick.
+    pub(crate) fn stage_health(&self, stage: u16) -> Health {
+        self.stage_health.get(&stage).cloned().unwrap_or_default()
     }
 
     /// When it stopped offering load, from its start.
@@ -103,7 +129,8 @@ impl LoadRecord {
     }
 }
 
-fn plot(timelines: &mut BTreeMap<String, Timeline>, second: &Second) {
+fn plot(timelines: &mut BTreeMap<String, Timeline>, breaches: &mut Breaches, second: &Second) {
+    breaches.see(second);
     for (name, tally) in &second.series {
         timelines.entry(name.clone()).or_default().push(second.second, tally, second.measured);
     }

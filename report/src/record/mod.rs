@@ -3,6 +3,7 @@
 //! A test appends [`Entry`] lines to its [`Journal`] as it runs. A [`Record`] is the digest of one
 //! pass over a journal, in memory that does not grow with the run's length.
 
+mod breaches;
 mod digest;
 mod entry;
 mod histogram;
@@ -10,6 +11,7 @@ mod journal;
 mod load;
 mod percentile;
 mod plan;
+mod results;
 mod tally;
 mod timeline;
 
@@ -23,6 +25,7 @@ pub use journal::{Journal, Second};
 pub use load::{LoadRecord, Series};
 pub use percentile::Percentile;
 pub use plan::Plan;
+pub use results::{Counts, Results};
 pub use tally::{Class, Tally};
 pub use timeline::{Point, Timeline};
 

@@ -4,11 +4,12 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::Cell;
 use super::tally::Part;
+use super::{ALL, Cell};
+use crate::analysis::Probe;
 use crate::profile::{Shape, Share};
-use crate::rule::{Abort, Rule};
-use crate::units::seconds;
+use crate::rule::{Abort, Metric, Rule};
+use crate::units::{Limit, Op, Quantity, Unit, seconds};
 
 /// One load's profile, settings and rules. It holds no secret.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -38,6 +39,9 @@ pub struct Plan {
     pub abort_delay: Duration,
     /// The most deliveries that one arrival can be owed, where that is known.
     pub audience: Option<u64>,
+    /// The load's part in a capacity search, if it has one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub probe: Option<Probe>,
 }
 
 impl Plan {
@@ -56,7 +60,27 @@ impl Plan {
             abort: Abort::default(),
             abort_delay: Duration::ZERO,
             audience: None,
+            probe: None,
         }
+    }
+
+    /// The bad outcomes that are allowed where no rule speaks of them: 1% of errors and 1% of 429s
+    /// in a stage, and otherwise none.
+    pub(crate) fn allowances(&self) -> [Rule; 3] {
+        let share = if self.shape.is_staged() { 1.0 } else { 0.0 };
+        [(Metric::ErrorRate, share), (Metric::ThrottleRate, share), (Metric::Missed, 0.0)].map(
+            |(metric, percent)| {
+                let limit = Limit { op: Op::AtMost, bound: Quantity::new(percent, Unit::Percent) };
+                Rule { metric, limit, series: ALL.to_owned() }
+            },
+        )
+    }
+
+    /// What each stage is held to: the rules, but for those on the knee, and the allowances.
+    pub fn objective(&self) -> Vec<Rule> {
+        let unruled = |default: &Rule| self.rules.iter().all(|rule| rule.metric != default.metric);
+        let written = self.rules.iter().filter(|rule| rule.metric != Metric::Knee).cloned();
+        written.chain(self.allowances().into_iter().filter(unruled)).collect()
     }
 
     fn warmup_arrivals(&self) -> u64 {

@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::Histogram;
+use super::{Histogram, Results};
 
 /// Why an arrival failed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -103,6 +103,9 @@ pub struct Tally {
     /// How long each timed-out, unfinished, lost or missed arrival had been due when given up.
     #[serde(skip_serializing_if = "Histogram::is_empty")]
     pub given_up: Histogram,
+    /// The result counts that steps reported, if any did.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub results: Option<Box<Results>>,
 }
 
 fn add_counts<K: Copy + Ord>(ours: &mut BTreeMap<K, u64>, theirs: &BTreeMap<K, u64>) {
@@ -143,6 +146,9 @@ impl Tally {
         self.unlagged.merge(&other.unlagged);
         self.service.merge(&other.service);
         self.errors.merge(&other.errors);
+        if let Some(results) = &other.results {
+            self.results.get_or_insert_default().merge(results);
+        }
     }
 
     /// Adds another's counts and its latency, and leaves out the other times.

@@ -3,6 +3,7 @@
 
 use anstyle::{AnsiColor, Style};
 
+use super::capacity;
 use super::table::table;
 use crate::judge::{Figures, Spread, TestResult, Verdict};
 use crate::milestone::SignOff;
@@ -23,7 +24,7 @@ fn paint(verdict: Option<Verdict>, text: &str) -> String {
 }
 
 /// A labelled line, whose further lines are indented under the first.
-fn labelled(label: &str, text: &str) -> String {
+pub(super) fn labelled(label: &str, text: &str) -> String {
     format!("  {label:<10} {}", printable(text).replace('\n', "\n             "))
 }
 
@@ -58,10 +59,15 @@ pub fn plan(plan: &Plan) -> String {
 /// One test: its figures, rules and gates, then its verdict with the reasons.
 pub fn test(test: &TestResult) -> String {
     let mut lines = vec![printable(&test.name)];
-    lines.extend(test.plan.iter().map(|plan| labelled("load", &plan.shape.to_string())));
-    lines.extend(series(test));
+    lines.extend(test.plan.iter().filter_map(capacity::load).map(|load| labelled("load", &load)));
+    // Totals over stages of different loads describe none of them.
+    lines.extend(capacity::stages(test));
+    if test.plan.is_empty() || test.plan.iter().any(|plan| !plan.shape.is_staged()) {
+        lines.extend(series(test));
+    }
     lines.extend(details(test));
     lines.extend(health(test));
+    lines.extend(capacity::findings(test));
     lines.extend(test.notes.iter().map(|note| labelled("note", note)));
     lines.push(String::new());
     for check in &test.rules {
@@ -128,7 +134,9 @@ fn details(test: &TestResult) -> Vec<String> {
         });
         let classes = all.errors.iter().map(|(class, n)| format!("{class} × {}", show_count(*n)));
         list("errors", classes.chain(worst).collect());
-        list("service", middle_and_tail(&all.service));
+        if test.analysis.stages.is_empty() {
+            list("service", middle_and_tail(&all.service));
+        }
         let bytes = [("sent", all.bytes_sent), ("received", all.bytes_received)];
         let bytes = bytes.iter().filter(|(_, bytes)| *bytes > 0);
         list(

@@ -19,6 +19,13 @@ impl Rule {
             };
             refuse!("rule `{self}` would have no samples: nothing is named `{series}`{hint}");
         }
+        if *metric == Metric::Knee {
+            return self.check_knee(plan);
+        }
+        if *metric == Metric::Rps && !limit.op.is_upper() && plan.shape.is_staged() {
+            let bound = limit.bound.exact();
+            refuse!("rule `{self}` would fail every stage below it; write `knee>={bound}`");
+        }
         // Only a series with at most one sample an arrival is bounded by the profile.
         let bounded = series == ALL || (names.is_some() && !series.starts_with(DELIVERY));
         if limit.op.is_upper() || !bounded {
@@ -34,6 +41,22 @@ impl Rule {
             }
             _ => Ok(()),
         }
+    }
+
+    fn check_knee(&self, plan: &Plan) -> Result<()> {
+        let (shape, bound) = (&plan.shape, self.limit.bound);
+        let most = match (plan.probe, bound.unit) {
+            _ if !shape.is_staged() => refuse!("rule `{self}` needs stages, or a capacity search"),
+            (_, Unit::Count) if shape.is_closed() => Some(shape.users().into()),
+            (_, Unit::Count) => refuse!("rule `{self}` needs a unit, as in `knee>={bound}/s`"),
+            (Some(probe), _) => Some(probe.search.max.per_second()),
+            (None, _) => most_per_second(plan),
+        };
+        if let Some(most) = most.filter(|most| !self.limit.admits(*most)) {
+            let most = Quantity::new(most, bound.unit);
+            refuse!("rule `{self}` can never pass: the load goes no higher than {most}");
+        }
+        Ok(())
     }
 }
 

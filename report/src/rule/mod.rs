@@ -36,6 +36,8 @@ pub enum Metric {
     Missed,
     /// Successes, or a counter's total.
     Count,
+    /// The most load that met the other rules, in a staged load or a search.
+    Knee,
 }
 
 impl Metric {

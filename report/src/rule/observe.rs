@@ -83,6 +83,7 @@ impl Rule {
                 observed.quantity.value += if self.limit.op.is_upper() { margin } else { -margin };
                 return Some(observed);
             }
+            Metric::Knee => return None,
             _ if scheduled == 0 => return None,
             Metric::ErrorRate => Quantity::share(tally.failed(), scheduled),
             Metric::ThrottleRate => Quantity::share(tally.throttled, scheduled),

@@ -10,7 +10,7 @@ use crate::units::{Limit, Op, Quantity, Unit};
 use crate::{Error, Result};
 
 /// A metric is shown by the first of its names.
-pub(super) const NAMES: [(&str, Metric); 11] = [
+pub(super) const NAMES: [(&str, Metric); 12] = [
     ("mean", Metric::Mean),
     ("avg", Metric::Mean),
     ("med", Metric::Percentile(Percentile::P50)),
@@ -22,6 +22,7 @@ pub(super) const NAMES: [(&str, Metric); 11] = [
     ("rps", Metric::Rps),
     ("missed", Metric::Missed),
     ("count", Metric::Count),
+    ("knee", Metric::Knee),
 ];
 
 impl FromStr for Rule {
@@ -45,6 +46,11 @@ fn read(text: &str) -> Result<Rule> {
     if series.is_empty() {
         refuse!("`for` needs a name after it, as in `p99<200ms for delivery`");
     }
+    if metric == Metric::Knee && (!op.is_upper(), series) != (true, ALL) {
+        refuse!("a knee is demanded of the whole load, as in `knee>=240/s` or `knee>=40 users`");
+    }
+    let users = value.trim_end().strip_suffix("users").filter(|_| metric == Metric::Knee);
+    let value = users.unwrap_or(value);
     let limit = Limit { op, bound: in_unit_of(metric, value.parse()?)? };
     check_range(metric, limit)?;
     Ok(Rule { metric, limit, series: series.to_owned() })
@@ -66,7 +72,7 @@ impl FromStr for Metric {
             Some(percent) => Percentile::new(percent).map(Self::Percentile),
             None => refuse!(
                 "`{}` is not a metric (a percentile such as p99, mean, med, min, max, error-rate, \
-                 throttle-rate, rps, missed or count){}",
+                 throttle-rate, rps, missed, count or knee){}",
                 excerpt(text, 50),
                 did_you_mean(name, NAMES.map(|(name, _)| name))
             ),
@@ -85,6 +91,8 @@ fn in_unit_of(metric: Metric, bound: Quantity) -> Result<Quantity> {
         ),
         (Metric::Rps, Unit::Count | Unit::PerSecond) => Unit::PerSecond,
         (Metric::Missed | Metric::Count, Unit::Count) => Unit::Count,
+        (Metric::Knee, unit @ (Unit::PerSecond | Unit::Count)) => unit,
+        (Metric::Knee, _) => refuse!("a knee is a rate or a number of users, not {bound}"),
         _ => refuse!("{metric} takes a plain number, not {bound}"),
     };
     Ok(Quantity::new(value, unit))
@@ -104,6 +112,9 @@ fn check_range(metric: Metric, limit: Limit) -> Result<()> {
             )
         };
         refuse!("it can never pass, since {metric} cannot be {limit}{hint}");
+    }
+    if metric == Metric::Knee && limit.admits(0.0) {
+        refuse!("it can never fail, since no knee is below 0");
     }
     if bound.unit == Unit::Percent && !op.is_upper() && !limit.admits(100.0) {
         refuse!("it can never pass, since {metric} cannot be above 100%");

@@ -10,6 +10,7 @@ use serde::Serialize;
 use super::{Header, Run};
 use crate::error::refuse;
 use crate::record::{FORMAT, Journal};
+use crate::render::stage_csv;
 use crate::text::read_bytes;
 use crate::{Error, Result};
 
@@ -121,6 +122,10 @@ impl RunFolder {
         let _lock = lock(&self.path)?;
         let run = self.load()?;
         self.write_json("run.json", &run.result)?;
+        if run.result.tests.iter().any(|test| !test.analysis.stages.is_empty()) {
+            self.write("stages.csv", |file| stage_csv::stages(&run.result, file))?;
+            self.write("by_request.csv", |file| stage_csv::by_request(&run.result, file))?;
+        }
         Ok(run)
     }
 

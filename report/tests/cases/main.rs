@@ -1,9 +1,12 @@
 //! Cases with known answers, on hand-built records.
 
+mod capacity;
+mod causes;
 mod histograms;
 mod profiles;
 mod records;
 mod rules;
+mod search;
 mod stopping;
 mod stored;
 mod units;

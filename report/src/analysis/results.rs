@@ -1,0 +1,121 @@
+//! Answers that say "done" and hold less than they should.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Flag, Ladder, Stage};
+use crate::record::{ALL, Counts, Record, Results, Series};
+use crate::units::show_number;
+
+const MOST_VARIATION_PERCENT: f64 = 5.0;
+const MOST_SHRINKAGE: f64 = 0.1;
+
+/// The result counts that one series' steps reported.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ResultFigures {
+    /// The answers that were counted.
+    pub answers: u64,
+    /// The fewest results in one.
+    pub min: u64,
+    /// The mean.
+    pub mean: f64,
+    /// The most.
+    pub max: u64,
+    /// The standard deviation among identical queries, as a percentage of their mean. `None` if
+    /// no query was asked twice.
+    pub variation_percent: Option<f64>,
+    /// The mean size of an answer, in bytes.
+    pub mean_bytes: f64,
+}
+
+impl ResultFigures {
+    pub(crate) fn of(results: &Results) -> Self {
+        let Counts { answers, min, max, .. } = results.all;
+        let repeated = results.queries.values().filter(|counts| counts.answers > 1);
+        let (spread, weight) = repeated.fold((0.0, 0.0), |(spread, weight), counts| {
+            let relative = counts.variance() / counts.mean().powi(2).max(f64::MIN_POSITIVE);
+            (spread + relative * counts.answers as f64, weight + counts.answers as f64)
+        });
+        Self {
+            answers,
+            min,
+            mean: results.all.mean(),
+            max,
+            variation_percent: (weight > 0.0).then(|| (spread / weight).sqrt() * 100.0),
+            mean_bytes: results.bytes as f64 / answers.max(1) as f64,
+        }
+    }
+}
+
+fn counted(series: &BTreeMap<String, Series>) -> impl Iterator<Item = (&String, &Results)> {
+    let named = series.iter().filter(|(name, _)| *name != ALL);
+    named.filter_map(|(name, series)| Some((name, series.tally.results.as_deref()?)))
+}
+
+/// Each request's first flag of each kind.
+pub(super) fn flags(record: &Record, ladders: &[Ladder]) -> Vec<Flag> {
+    let mut flags = BTreeMap::new();
+    let mut raise = |code, name: &str, message: Option<String>| {
+        if let Some(message) = message {
+            flags.entry((code, name.to_owned())).or_insert(Flag::new(code, message));
+        }
+    };
+    for ladder in ladders {
+        let mut rising: Vec<&Stage> = ladder.stages.iter().collect();
+        rising.sort_by(|a, b| a.offered().total_cmp(&b.offered()));
+        let mut lightest = BTreeMap::new();
+        for stage in rising {
+            for (name, results) in stage.totals(record).into_iter().flat_map(counted) {
+                let (base, level) = *lightest.entry(name).or_insert((results, stage.level));
+                let shrunk = shrinkage(base, results).map(|share| {
+                    let (percent, now) = (share * 100.0, stage.level);
+                    format!("`{name}` gave {percent:.0}% fewer results at {now} than at {level}")
+                });
+                raise("results-shrink", name, shrunk);
+                raise("results-swing", name, swing(name, results, &format!(" at {}", stage.level)));
+            }
+        }
+    }
+    for load in record.loads.iter().filter(|load| !load.plan.shape.is_staged()) {
+        for (name, results) in counted(&load.series) {
+            raise("results-swing", name, swing(name, results, ""));
+        }
+    }
+    flags.into_values().collect()
+}
+
+fn swing(name: &str, results: &Results, when: &str) -> Option<String> {
+    let variation = ResultFigures::of(results).variation_percent?;
+    let widest =
+        results.queries.values().max_by_key(|counts| counts.max.saturating_sub(counts.min))?;
+    (variation > MOST_VARIATION_PERCENT).then(|| {
+        format!(
+            "identical queries to `{name}` gave from {} to {} results{when}, a variation of {}%",
+            widest.min,
+            widest.max,
+            show_number(variation)
+        )
+    })
+}
+
+/// The share of results that went missing. Queries are compared with themselves where both stages
+/// asked the same ones; otherwise the means must differ by more than the mix of queries explains.
+fn shrinkage(base: &Results, now: &Results) -> Option<f64> {
+    let shared =
+        now.queries.iter().filter_map(|(query, now)| Some((base.queries.get(query)?, now)));
+    let (expected, got) = shared.fold((0.0, 0.0), |(expected, got), (base, now)| {
+        (expected + base.mean() * now.answers as f64, got + now.sum)
+    });
+    let (base, now) = (&base.all, &now.all);
+    let error =
+        (base.variance() / base.answers as f64 + now.variance() / now.answers as f64).sqrt();
+    let share = if expected > 0.0 {
+        1.0 - got / expected
+    } else if base.answers.min(now.answers) >= 5 && base.mean() - now.mean() > 3.0 * error {
+        1.0 - now.mean() / base.mean()
+    } else {
+        0.0
+    };
+    (share > MOST_SHRINKAGE).then_some(share)
+}

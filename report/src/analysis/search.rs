@@ -1,0 +1,261 @@
+//! The capacity search, as a pure function from the probes so far to the next one.
+//!
+//! It doubles the rate until a probe fails, narrows the gap to 5%, tries the failing rate again in
+//! case that was a fluke, and confirms the passing one with a longer probe.
+
+use std::fmt;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::Stage;
+use crate::Result;
+use crate::error::refuse;
+use crate::judge::Verdict;
+use crate::profile::Profile;
+use crate::record::{Class, Record};
+use crate::rule::Rule;
+use crate::units::{Rate, seconds, show_duration};
+
+/// The search ends when a passing and a failing rate are this close.
+const GAP: f64 = 1.05;
+const MOST_PROBES: usize = 48;
+
+/// The settings of a capacity search.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Search {
+    /// The first rate. The search goes no lower than a tenth of it.
+    pub start: Rate,
+    /// The rate that is never exceeded.
+    pub max: Rate,
+    /// The length of a probe. Those that double the rate take two thirds of it, and the one that
+    /// confirms takes three times it. Any is lengthened until it has the samples that its rules need.
+    #[serde(rename = "probe_s", with = "seconds")]
+    pub probe: Duration,
+}
+
+impl Default for Search {
+    fn default() -> Self {
+        Self { start: rate(50.0), max: rate(50_000.0), probe: Duration::from_secs(3) }
+    }
+}
+
+/// Why a probe is run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Purpose {
+    /// Nothing has failed yet.
+    Grow,
+    /// To narrow the gap between a passing and a failing rate.
+    Bisect,
+    /// To see that the lowest failure was no fluke.
+    Retry,
+    /// To see that the answer holds for longer.
+    Confirm,
+}
+
+/// One load of a search.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Probe {
+    /// The search that it belongs to.
+    pub search: Search,
+    /// Its place in the search, counted from 0.
+    pub index: usize,
+    /// Why it is run.
+    pub purpose: Purpose,
+    /// The rate that it offers.
+    pub rate: Rate,
+    /// How long the server is left to recover before it.
+    #[serde(rename = "rest_s", with = "seconds")]
+    pub rest: Duration,
+}
+
+/// What a search needs to know of a probe that has run.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Outcome {
+    /// The probe.
+    pub probe: Probe,
+    /// Its verdict.
+    pub verdict: Verdict,
+    /// Successes a second at its end.
+    pub served: f64,
+    /// Whether the server was answering 429 at its end.
+    pub throttled: bool,
+    /// Whether any arrival succeeded.
+    pub answered: bool,
+    /// Whether requests were given up, which the server may still be working on.
+    pub abandoned: bool,
+}
+
+/// What a search does next.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Next {
+    /// It runs this probe.
+    Probe(Probe),
+    /// It is over. The knee is the probe of this index, or there is none.
+    Done(Option<usize>),
+    /// It is over, because the server's answers were too erratic to close in on a rate.
+    Unsettled,
+}
+
+/// To three significant digits, which is finer than the search's gap and easier to read.
+fn rate(per_second: f64) -> Rate {
+    let rounded = format!("{per_second:.2e}").parse().unwrap_or(per_second);
+    Rate::new(rounded.clamp(1.0 / 3600.0, 1e6)).unwrap_or(Rate::ZERO)
+}
+
+impl Search {
+    /// Refuses settings that no search can run with.
+    pub fn check(&self) -> Result<()> {
+        let Self { start, max, probe } = self;
+        if *start == Rate::ZERO || start > max {
+            refuse!("a search cannot start at {start}: give a rate above 0 and at most {max}");
+        }
+        if !(1..=3600).contains(&probe.as_secs()) {
+            refuse!("a probe lasts from 1 s to 1 h, not {}", show_duration(*probe));
+        }
+        Ok(())
+    }
+
+    /// The next step after these probes.
+    pub fn next(&self, past: &[Outcome]) -> Next {
+        let (start, max) = (self.start.per_second(), self.max.per_second());
+        let probe = |purpose, rate: Rate| match past.len() {
+            MOST_PROBES.. => Next::Unsettled,
+            index => {
+                let rest = past.last().map_or(Duration::ZERO, |last| self.rest_after(last));
+                Next::Probe(Probe { search: *self, index, purpose, rate, rest })
+            }
+        };
+        match past.first() {
+            None => return probe(Purpose::Grow, self.start),
+            Some(first) if !first.answered && !first.abandoned => return Next::Done(None),
+            Some(_) => {}
+        }
+        let Bracket { low, failed, high } = Bracket::of(past);
+        let low_rate = low.map(Outcome::rate);
+        if let Some(high) = high {
+            let floor = rate(start / 10.0).per_second();
+            let open = low_rate.map_or(high > floor, |low| high > low * GAP * 1.005);
+            if open {
+                let halfway = low_rate.map_or(high / 4.0, |low| (low * high).sqrt());
+                let next = hint(past, low_rate.unwrap_or(floor), high).unwrap_or(halfway);
+                return probe(Purpose::Bisect, rate(next.max(floor)));
+            }
+        } else if let Some(low) = low_rate.filter(|low| *low < max) {
+            let doubled = rate(low * 2.0);
+            return probe(Purpose::Grow, if doubled < self.max { doubled } else { self.max });
+        }
+        let Some(low) = low else { return Next::Done(None) };
+        let doubted = |failed: &&Outcome| {
+            let once = matches!(failed.probe.purpose, Purpose::Grow | Purpose::Bisect);
+            once && Some(failed.rate()) == high
+        };
+        match failed.filter(doubted) {
+            Some(failed) => probe(Purpose::Retry, failed.probe.rate),
+            None if low.probe.purpose == Purpose::Confirm => Next::Done(Some(low.probe.index)),
+            None => probe(Purpose::Confirm, low.probe.rate),
+        }
+    }
+
+    fn rest_after(&self, last: &Outcome) -> Duration {
+        match last.verdict {
+            _ if last.abandoned => self.probe,
+            Verdict::Pass => self.probe / 30,
+            _ => self.probe / 6,
+        }
+    }
+}
+
+/// The rates that the knee lies between.
+pub(super) struct Bracket<'a> {
+    /// The highest pass below `high`.
+    pub low: Option<&'a Outcome>,
+    /// The lowest probe that did not pass.
+    pub failed: Option<&'a Outcome>,
+    /// The lowest rate that is known to be too much.
+    high: Option<f64>,
+}
+
+impl<'a> Bracket<'a> {
+    pub fn of(past: &'a [Outcome]) -> Self {
+        let by_rate = |a: &&Outcome, b: &&Outcome| a.rate().total_cmp(&b.rate());
+        // The last word on each rate stands.
+        let standing = past.iter().enumerate().filter_map(|(at, outcome)| {
+            past[at + 1..].iter().all(|later| later.rate() != outcome.rate()).then_some(outcome)
+        });
+        let (passes, others): (Vec<_>, Vec<_>) = standing.partition(|o| o.verdict == Verdict::Pass);
+        let failed = others.iter().copied().min_by(by_rate);
+        // A limiter's burst lets a short probe through above its limit, but what it admits once it
+        // has begun to refuse is the limit. One that locks clients out admits next to nothing.
+        let limits = others.iter().filter(|o| o.throttled && o.served > o.rate() / 2.5);
+        let limits = limits.map(|outcome| outcome.served * 1.02);
+        let high = failed.map(Outcome::rate).into_iter().chain(limits).reduce(f64::min);
+        let below = passes.into_iter().filter(|pass| high.is_none_or(|high| pass.rate() < high));
+        Self { low: below.max_by(by_rate), failed, high }
+    }
+}
+
+/// An overloaded server shows its capacity in what it gets done, so rates near that come first.
+fn hint(past: &[Outcome], low: f64, high: f64) -> Option<f64> {
+    let overloaded = |o: &&Outcome| o.verdict != Verdict::Pass && o.served < o.rate() * 0.95;
+    let served = past.iter().rfind(overloaded)?.served;
+    let guesses = [0.98, 0.98 * GAP, 0.98 / GAP].map(|share| served * share);
+    guesses.into_iter().find(|guess| (low * 1.015..high / 1.015).contains(guess))
+}
+
+impl Probe {
+    /// Its one stage, long enough for the rules to be read.
+    pub fn profile(&self, rules: &[Rule]) -> Profile {
+        let probe = self.search.probe.as_secs_f64();
+        let length = match self.purpose {
+            Purpose::Grow => probe * 2.0 / 3.0,
+            Purpose::Bisect | Purpose::Retry => probe,
+            Purpose::Confirm => probe * 3.0,
+        };
+        // Failures are no samples of latency, and the objective allows a few.
+        let fewest = rules.iter().map(Rule::fewest_samples).fold(20, u64::max) as f64;
+        let needed = fewest / self.rate.per_second();
+        let length = if needed > length { needed * 1.03 } else { length };
+        let whole = Duration::from_secs(length.ceil() as u64);
+        Profile::constant(self.rate).window(whole).in_stages(Duration::ZERO)
+    }
+}
+
+impl Outcome {
+    /// What became of the load of this number, if it is a probe.
+    pub fn of(record: &Record, load: usize) -> Option<Self> {
+        Self::of_stage(record, Stage::all_of(record, load).first()?)
+    }
+
+    pub(super) fn of_stage(record: &Record, stage: &Stage) -> Option<Self> {
+        let (load, all) = (&record.loads[stage.load], stage.all());
+        let points = stage.points(load);
+        let end = &points[points.len() - points.len().min((points.len() / 3).max(1))..];
+        let seconds = stage.length.as_secs_f64() * end.len() as f64 / points.len().max(1) as f64;
+        Some(Self {
+            probe: load.plan.probe?,
+            verdict: stage.verdict,
+            served: end.iter().map(|point| point.ended).sum::<u64>() as f64 / seconds.max(1.0),
+            throttled: !end.is_empty() && end.iter().all(|point| point.throttled > 0),
+            answered: all.ok + all.throttled > 0,
+            abandoned: all.errors.keys().copied().any(Class::is_given_up),
+        })
+    }
+
+    fn rate(&self) -> f64 {
+        self.probe.rate.per_second()
+    }
+}
+
+impl fmt::Display for Search {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "a search from {}, never above {}", self.start, self.max)
+    }
+}
+
+impl fmt::Display for Purpose {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{self:?}").to_lowercase())
+    }
+}

@@ -1,0 +1,227 @@
+//! One stage's figures, and its verdict against the objective.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+
+use super::{Purpose, median};
+use crate::judge::{self, Check, Figures, Reason, Subject, Verdict, check_rule};
+use crate::profile::{Level, Phase, Segment};
+use crate::record::{ALL, Kind, LoadRecord, Point, Record, Series};
+use crate::rule::Rule;
+use crate::units::{Quantity, seconds};
+
+/// One stage of a staged load, or one probe of a search.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Stage {
+    /// Its place in its load or search, counted from 1.
+    pub number: usize,
+    /// The number of the load that it belongs to.
+    pub load: usize,
+    /// Why a search ran it.
+    pub purpose: Option<Purpose>,
+    /// The load that it offered.
+    pub level: Level,
+    /// When it started.
+    pub started: DateTime<Utc>,
+    /// When it started, from the start of its load.
+    #[serde(rename = "start_s", with = "seconds")]
+    pub start: Duration,
+    /// How long it ran.
+    #[serde(rename = "length_s", with = "seconds")]
+    pub length: Duration,
+    /// Its verdict against the objective.
+    pub verdict: Verdict,
+    /// Why it did not pass.
+    pub reasons: Vec<Reason>,
+    /// Each rule of the objective, those that apply by default among them.
+    pub rules: Vec<Check>,
+    /// The figures of the arrivals that it launched, by name, `all` among them.
+    pub series: BTreeMap<String, Figures>,
+    /// The mean number in flight: throughput times mean latency.
+    pub concurrency: Option<f64>,
+    /// How far the median latency climbed, if it climbed throughout as it does behind a queue.
+    pub backlog_ms: Option<f64>,
+}
+
+impl Stage {
+    /// The stages of a load that began, judged. A load without stages has none.
+    pub fn all_of(record: &Record, load: usize) -> Vec<Self> {
+        let segments = record.loads.get(load).into_iter().flat_map(|l| &l.plan.shape.segments);
+        let stages = segments.filter_map(|segment| match segment.phase {
+            Phase::Stage(index) if segment.start < record.loads[load].stopped() => {
+                Some(Self::judged(record, load, index, segment))
+            }
+            _ => None,
+        });
+        stages.collect()
+    }
+
+    fn judged(record: &Record, number: usize, index: u16, segment: &Segment) -> Self {
+        let load = &record.loads[number];
+        let length = segment.end().min(load.stopped()) - segment.start;
+        let totals = load.stages.get(&index).into_iter().flatten();
+        let mut series: BTreeMap<_, _> =
+            totals.map(|(name, series)| (name.clone(), Figures::of(series, length))).collect();
+        let all = series.entry(ALL.to_owned()).or_default();
+        let after_start = load.start.saturating_add(segment.start);
+        let started = chrono::TimeDelta::from_std(after_start).ok();
+        let mut stage = Self {
+            number: load.plan.probe.map_or(index.into(), |probe| probe.index) + 1,
+            load: number,
+            purpose: load.plan.probe.map(|probe| probe.purpose),
+            level: segment.level,
+            started: started
+                .and_then(|after| record.start.started.checked_add_signed(after))
+                .unwrap_or(record.start.started),
+            start: segment.start,
+            length,
+            verdict: Verdict::Invalid,
+            reasons: Vec::new(),
+            rules: Vec::new(),
+            concurrency: all.rps.zip(all.latency.mean_ms).map(|(rps, mean)| rps * mean / 1e3),
+            backlog_ms: None,
+            series,
+        };
+        stage.backlog_ms = backlog(stage.points(load)).filter(|_| !load.plan.shape.is_closed());
+        let objective = objective(load, load.stages.get(&index));
+        stage.rules = objective.iter().map(|rule| stage.check(record, rule)).collect();
+        // A run that was killed never wrote down the arrivals that were still in flight.
+        let unsettled = load.end.is_none() && load.stopped() < segment.end() + load.plan.timeout;
+        stage.reasons = if length < segment.length || unsettled {
+            vec![Reason::generator("incomplete", "the run ended before this stage did")]
+        } else {
+            stage.reasons(load, &objective)
+        };
+        stage.verdict = Verdict::of(&stage.reasons);
+        stage
+    }
+
+    fn index(&self) -> u16 {
+        if self.purpose.is_some() { 0 } else { (self.number - 1) as u16 }
+    }
+
+    pub(super) fn totals<'a>(&self, record: &'a Record) -> Option<&'a BTreeMap<String, Series>> {
+        record.loads[self.load].stages.get(&self.index())
+    }
+
+    /// Holds a rule against this stage alone.
+    pub(super) fn check(&self, record: &Record, rule: &Rule) -> Check {
+        let load = &record.loads[self.load];
+        let subject = Subject {
+            series: self.totals(record).and_then(|totals| totals.get(&rule.series)),
+            steady: self.length,
+            health: &load.stage_health(self.index()),
+            saturated: judge::is_saturated(load),
+        };
+        Check { load: Some(self.load), ..check_rule(record, rule, &subject, None) }
+    }
+
+    fn reasons(&self, load: &LoadRecord, objective: &[Rule]) -> Vec<Reason> {
+        let lag = judge::lagged(&load.stage_health(self.index()));
+        // A generator with no CPU to spare reads its answers late, which looks like a slow server.
+        let slow = |reason: Reason| match judge::is_saturated(load) {
+            true => Reason::generator(
+                "generator-lag",
+                format!("{}; {}", reason.message, judge::SATURATED),
+            ),
+            false => reason,
+        };
+        let broken = self.rules.iter().zip(objective).filter_map(|(check, rule)| {
+            let reason = check.reason()?;
+            let timed = rule.metric.is_latency() && reason.code == "threshold";
+            Some(if timed { slow(reason) } else { reason })
+        });
+        let mut reasons: Vec<_> = broken.collect();
+        // A probe is too short for a slowly growing queue to reach a lenient limit.
+        if let Some(growth) = self.backlog_ms.filter(|_| self.purpose.is_some()) {
+            let growth = Quantity::ms(growth);
+            let message = format!("a queue was building: the median latency climbed by {growth}");
+            reasons.extend(lag.is_none().then(|| slow(Reason::server("backlog", message))));
+        }
+        reasons.extend(lag);
+        reasons.sort_by_key(|reason| Verdict::of(std::slice::from_ref(reason)) != Verdict::Fail);
+        reasons
+    }
+
+    /// The points of `all` that lie wholly in this stage.
+    pub(super) fn points<'a>(&self, load: &'a LoadRecord) -> &'a [Point] {
+        let Some(timeline) = load.timelines.get(ALL) else { return &[] };
+        let before = |moment: Duration, width: u32| {
+            let starts = |point: &Point| f64::from(point.second) + f64::from(width);
+            timeline.points.partition_point(|point| starts(point) <= moment.as_secs_f64())
+        };
+        let first = self.start.checked_sub(Duration::from_nanos(1)).map_or(0, |at| before(at, 0));
+        let end = before(self.start + self.length, timeline.point_seconds);
+        timeline.points.get(first..end).unwrap_or_default()
+    }
+
+    /// When it ran, from the start of the test.
+    pub(super) fn span(&self, record: &Record) -> Range<Duration> {
+        let start = record.loads[self.load].start + self.start;
+        start..start + self.length
+    }
+
+    /// Arrivals a second, or users.
+    pub fn offered(&self) -> f64 {
+        self.level.ends().0
+    }
+
+    /// The figures of all its requests together.
+    pub fn all(&self) -> Figures {
+        self.series.get(ALL).cloned().unwrap_or_default()
+    }
+
+    /// `stage 4` or `probe 4`.
+    pub fn name(&self) -> String {
+        format!("{} {}", if self.purpose.is_some() { "probe" } else { "stage" }, self.number)
+    }
+
+    /// Whether nothing was outside its limit, but there were too few samples to be sure.
+    pub(super) fn is_only_thin(&self) -> bool {
+        let within = |check: &Check| check.observed.is_some_and(|value| value.within(check.limit));
+        self.verdict == Verdict::Invalid
+            && self.reasons.iter().all(|reason| reason.code == "too-few-samples")
+            && self.rules.iter().all(within)
+    }
+}
+
+/// The plan's objective. Where only some requests have a rule on bad outcomes, the others keep
+/// the default.
+fn objective(load: &LoadRecord, totals: Option<&BTreeMap<String, Series>>) -> Vec<Rule> {
+    let mut rules = load.plan.objective();
+    for default in load.plan.allowances() {
+        let steps = totals.into_iter().flatten().filter(|(_, series)| series.kind == Kind::Step);
+        for (name, _) in steps.filter(|(name, _)| *name != ALL) {
+            let covers = |rule: &Rule| {
+                rule.metric == default.metric && (rule.series == ALL || rule.series == *name)
+            };
+            if !rules.iter().any(covers) {
+                rules.push(Rule { series: name.clone(), ..default.clone() });
+            }
+        }
+    }
+    rules
+}
+
+/// Behind a queue, latency climbs by a hundredth of a second each second for each percent of
+/// overload, however slow the server is to begin with. Throughput cannot show this in a short
+/// stage, since it also falls short by all that is in flight at the end.
+fn backlog(points: &[Point]) -> Option<f64> {
+    const LEAST_GROWTH_MS: f64 = 50.0;
+    const LEAST_MS_A_SECOND: f64 = 10.0;
+    let third = (points.len() / 3).max(1);
+    let (early, rest) = points.split_at_checked(third)?;
+    let (middle, late) = rest.split_at_checked(rest.len().checked_sub(third)?)?;
+    let p50 = |points: &[Point]| median(points.iter().filter_map(|point| point.p50_ms));
+    let (first, last) = (p50(early)?, p50(late)?);
+    let growth = last - first;
+    let elapsed = f64::from(late[0].second - early[0].second);
+    let beyond_spread = last > median(early.iter().filter_map(|point| point.p95_ms))?;
+    let throughout = p50(middle).is_none_or(|mid| (0.15..0.85).contains(&((mid - first) / growth)));
+    let large = growth > LEAST_GROWTH_MS.max(LEAST_MS_A_SECOND * elapsed);
+    (large && beyond_spread && throughout).then_some(growth)
+}

@@ -1,0 +1,76 @@
+//! How many results the answers held.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+/// Keeping the lowest keys picks the same queries in every second, thread and stage.
+const MOST_QUERIES: usize = 64;
+
+/// The result counts of a set of answers.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Counts {
+    /// How many answers.
+    pub answers: u64,
+    /// The fewest results in one.
+    pub min: u64,
+    /// The most.
+    pub max: u64,
+    /// The sum of the counts.
+    pub sum: f64,
+    /// The sum of their squares.
+    pub squares: f64,
+}
+
+impl Counts {
+    fn merge(&mut self, other: &Self) {
+        self.min = if self.answers == 0 { other.min } else { self.min.min(other.min) };
+        self.max = self.max.max(other.max);
+        self.answers += other.answers;
+        self.sum += other.sum;
+        self.squares += other.squares;
+    }
+
+    pub(crate) fn mean(&self) -> f64 {
+        self.sum / self.answers.max(1) as f64
+    }
+
+    pub(crate) fn variance(&self) -> f64 {
+        (self.squares / self.answers.max(1) as f64 - self.mean().powi(2)).max(0.0)
+    }
+}
+
+/// The result counts that steps reported.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Results {
+    /// Over all answers.
+    pub all: Counts,
+    /// The answers' size, in bytes.
+    pub bytes: u64,
+    /// For at most 64 queries, by a hash of each.
+    pub queries: BTreeMap<u32, Counts>,
+}
+
+impl Results {
+    /// Adds an answer of `bytes` with `count` results, to the query that has this hash.
+    pub fn record(&mut self, query: u32, count: u64, bytes: u64) {
+        let sum = count as f64;
+        let one = Counts { answers: 1, min: count, max: count, sum, squares: sum * sum };
+        self.all.merge(&one);
+        self.bytes += bytes;
+        self.add(query, &one);
+    }
+
+    pub(super) fn merge(&mut self, other: &Self) {
+        self.all.merge(&other.all);
+        self.bytes += other.bytes;
+        other.queries.iter().for_each(|(query, counts)| self.add(*query, counts));
+    }
+
+    fn add(&mut self, query: u32, counts: &Counts) {
+        self.queries.entry(query).or_default().merge(counts);
+        if self.queries.len() > MOST_QUERIES {
+            self.queries.pop_last();
+        }
+    }
+}

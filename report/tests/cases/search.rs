@@ -1,0 +1,110 @@
+//! The capacity search, against models of servers.
+
+use std::time::Duration;
+
+use perfkit_report::analysis::{Bound, Next, Outcome, Search};
+use perfkit_report::judge::{TestResult, Verdict};
+use perfkit_report::record::*;
+use perfkit_report::units::Rate;
+
+use crate::records::*;
+
+/// Runs a search. `server` makes a fresh server for each probe, given the probe's index.
+fn searched<F: FnMut(u64, u64) -> Fate>(
+    search: Search,
+    rules: &[&str],
+    server: impl Fn(usize) -> F,
+) -> (TestResult, Duration) {
+    let (mut past, mut clock) = (Vec::new(), Duration::ZERO);
+    let mut journal = vec![Entry::Start(Start::default())];
+    while let Next::Probe(probe) = search.next(&past) {
+        assert!(probe.rate <= search.max);
+        let mut plan = Plan { probe: Some(probe), ..plan("1/s", rules) };
+        plan.shape = probe.profile(&plan.rules).shape().unwrap();
+        let own = entries(&plan, server(probe.index));
+        let record = Record::read(&Journal::Memory(own.clone())).unwrap();
+        past.push(Outcome::of(&record, 0).unwrap());
+        let (load, start) = (probe.index, clock + probe.rest);
+        journal.extend(own.into_iter().filter_map(|entry| match entry {
+            Entry::Load { plan, .. } => Some(Entry::Load { start, plan }),
+            Entry::Tick(tick) => Some(Entry::Tick(Tick { load, ..tick })),
+            Entry::LoadEnd(end) => Some(Entry::LoadEnd(LoadEnd { load, ..end })),
+            _ => None,
+        }));
+        let drain = record.loads[0].series[ALL].tally.latency.max().unwrap_or(0);
+        clock = start + plan.shape.length() + Duration::from_nanos(drain);
+    }
+    journal.push(Entry::End { at: clock, ending: Ending::Finished });
+    (verdict_of(journal), clock)
+}
+
+/// Serves `capacity` a second in turn, each 20 ms on its way.
+fn queue(capacity: u64) -> impl FnMut(u64, u64) -> Fate {
+    let mut free = 0;
+    move |_, at| {
+        free = free.max(at) + 1000 * MS / capacity;
+        Fate::Ok(free - at + 20 * MS)
+    }
+}
+
+/// Admits `limit` a second, with a burst of a second's worth.
+fn limiter(limit: u64) -> impl FnMut(u64, u64) -> Fate {
+    let mut full_at = 0;
+    move |_, at| {
+        if full_at > at + 1000 * MS {
+            return Fate::Throttled;
+        }
+        full_at = full_at.max(at) + 1000 * MS / limit;
+        Fate::Ok(MS)
+    }
+}
+
+#[track_caller]
+fn assert_found((result, took): (TestResult, Duration), truth: u64, within: f64) {
+    let rates: Vec<_> = result.analysis.stages.iter().map(|s| (s.offered(), s.verdict)).collect();
+    let knee = result.analysis.knee.unwrap();
+    let error = knee.rate.unwrap() / truth as f64 - 1.0;
+    assert!(error.abs() <= within && took.as_secs() < 60, "{truth}/s in {took:?}: {rates:?}");
+    assert_eq!((result.verdict, knee.bound), (Verdict::Pass, Bound::Server));
+}
+
+#[test]
+fn it_finds_a_queues_capacity_in_under_a_minute_however_lenient_the_rule() {
+    for capacity in [20, 47, 130, 400, 777, 3000] {
+        for rule in ["p99<150ms", "p99<10s"] {
+            assert_found(searched(Search::default(), &[rule], |_| queue(capacity)), capacity, 0.05);
+        }
+    }
+}
+
+#[test]
+fn a_rate_limiters_burst_does_not_pass_for_capacity() {
+    for limit in [30, 100, 170, 250, 333, 700, 1500] {
+        assert_found(searched(Search::default(), &["p99<1s"], |_| limiter(limit)), limit, 0.1);
+    }
+}
+
+#[test]
+fn one_fluke_does_not_end_the_search() {
+    let server = |probe| {
+        let mut serve = queue(900);
+        move |n, at| if probe == 1 { Fate::Ok(300 * MS) } else { serve(n, at) }
+    };
+    let (result, _) = searched(Search::default(), &["p99<150ms"], server);
+    assert!((855.0..945.0).contains(&result.analysis.knee.unwrap().rate.unwrap()));
+}
+
+#[test]
+fn it_stops_at_the_maximum_rate() {
+    let search = Search { max: Rate::new(300.0).unwrap(), ..Search::default() };
+    let knee = searched(search, &["p99<1s"], |_| queue(5000)).0.analysis.knee.unwrap();
+    assert_eq!((knee.rate, knee.at_least, knee.bound), (Some(300.0), true, Bound::Plan));
+}
+
+#[test]
+fn a_server_that_never_meets_the_objective_has_no_knee() {
+    for (fate, probes) in [(Fate::Failed(Class::Status, MS), 1), (Fate::Ok(200 * MS), 3)] {
+        let (result, _) = searched(Search::default(), &["p99<100ms"], |_| move |_, _| fate);
+        assert_eq!((codes(&result), result.analysis.stages.len()), (vec!["no-knee"], probes));
+    }
+}
