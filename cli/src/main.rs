@@ -1,5 +1,7 @@
 //! The `perfkit` command. It parses, calls the libraries and prints.
 
+mod history;
+mod mcp;
 mod stored;
 
 use std::process::ExitCode;
@@ -22,6 +24,14 @@ const EXIT_CODES: &str =
 enum Command {
     /// Make a stored run's reports again, and print it
     Report(stored::Report),
+    /// List stored runs, newest first
+    Runs(history::Runs),
+    /// Compare runs; exit 1 on a regression, and 3 if it is too noisy to tell
+    Compare(history::Compare),
+    /// Save a run under a name, in a file small enough to commit
+    Baseline(history::Baseline),
+    /// Serve stored runs to an assistant, read-only, over MCP on stdio
+    Mcp(mcp::Mcp),
     /// Print a run's required-targets table; exit 0 only if all are green
     Targets(stored::Required),
     /// Sign a milestone off from a stored run
@@ -31,6 +41,10 @@ enum Command {
 fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Report(command) => command.run(),
+        Command::Runs(command) => command.run(),
+        Command::Compare(command) => command.run(),
+        Command::Baseline(command) => command.run(),
+        Command::Mcp(command) => command.run(),
         Command::Targets(command) => command.run(),
         Command::Milestone(command) => command.run(),
     };

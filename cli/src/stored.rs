@@ -1,25 +1,27 @@
 //! Commands on one stored run.
 
-use std::path::PathBuf;
-
 use anyhow::{Result, ensure};
 use clap::Args;
+use perfkit_report::compare::{Snapshot, Tolerance, compare};
 use perfkit_report::milestone::SignOff;
-use perfkit_report::render::console;
-use perfkit_report::store::{self, RunFolder};
+use perfkit_report::render::{console, history};
+use perfkit_report::store::{PAGE, RunFolder};
+use perfkit_report::text::printable;
+
+use crate::history::Places;
 
 #[derive(Args)]
 struct Which {
-    /// The run's folder [default: the latest under target/perf]
-    dir: Option<PathBuf>,
+    /// The run's folder or id
+    #[arg(value_name = "RUN", default_value = "latest")]
+    which: String,
+    #[command(flatten)]
+    places: Places,
 }
 
 impl Which {
     fn open(&self) -> Result<RunFolder> {
-        Ok(match &self.dir {
-            Some(dir) => RunFolder::open(dir)?,
-            None => store::latest(&store::runs_root())?,
-        })
+        Ok(self.places.history().folder(&self.which)?)
     }
 }
 
@@ -31,8 +33,10 @@ pub struct Report {
 
 impl Report {
     pub fn run(self) -> Result<u8> {
-        let run = self.run.open()?.rebuild()?;
+        let folder = self.run.open()?;
+        let run = folder.rebuild_all()?;
         anstream::print!("{}", console::run(&run.result));
+        anstream::println!("Report: {}", printable(&folder.path().join(PAGE).to_string_lossy()));
         Ok(run.result.exit_code())
     }
 }
@@ -41,15 +45,29 @@ impl Report {
 pub struct Required {
     #[command(flatten)]
     run: Which,
+    /// Also compare the run with this baseline, and exit 0 only if nothing regressed
+    #[arg(long, value_name = "NAME")]
+    baseline: Option<String>,
+    /// How much worse than the baseline a figure may get
+    #[arg(long, default_value = "10%", requires = "baseline")]
+    tolerance: Tolerance,
 }
 
 impl Required {
     pub fn run(self) -> Result<u8> {
-        let run = self.run.open()?.load()?.result;
+        let stored = self.run.open()?.load()?;
+        let run = &stored.result;
         ensure!(!run.required.is_empty(), "run {} has no required targets", run.header.id);
-        anstream::print!("{}", console::required(&run));
+        anstream::print!("{}", console::required(run));
         let missing = run.required.iter().any(|row| row.verdict.is_none());
-        Ok(if missing { 1 } else { run.exit_code() })
+        let code = if missing { 1 } else { run.exit_code() };
+        let Some(name) = self.baseline else { return Ok(code) };
+        let baseline = self.run.places.history().snapshots(&[&name])?;
+        let comparison = compare(&baseline, &[Snapshot::of(stored)?], self.tolerance)?;
+        anstream::print!("\n{}", history::against(&name, &comparison));
+        // A failure outranks what cannot be told.
+        let codes = [code, comparison.exit_code()];
+        Ok(if codes.contains(&1) { 1 } else { codes[0].max(codes[1]) })
     }
 }
 

@@ -20,9 +20,11 @@
 //! ```
 
 pub mod analysis;
+pub mod compare;
 mod error;
 pub mod judge;
 pub mod milestone;
+mod noise;
 pub mod profile;
 pub mod record;
 pub mod render;

@@ -1,11 +1,13 @@
 //! Turns a record into a verdict, with reasons that a person can act on.
 
+mod confidence;
 mod figures;
 mod generator;
 mod outcomes;
 mod result;
 mod rules;
 
+pub use confidence::Interval;
 pub use figures::{Figures, Footprint, Spread, WorstSecond};
 pub use generator::GeneratorHealth;
 pub(crate) use generator::{SATURATED, is_saturated, lagged};

@@ -6,7 +6,7 @@ use std::fmt;
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
-use super::{Figures, Footprint, GeneratorHealth, figures, generator};
+use super::{Figures, Footprint, GeneratorHealth, Interval, figures, generator};
 use crate::analysis::Analysis;
 use crate::record::{Blame, ClockReading, Measure, Plan, Record, SampleFailure};
 use crate::rule::{Observed, Tripped};
@@ -76,6 +76,8 @@ pub struct Check {
     pub limit: Limit,
     /// The value, with any clock uncertainty counted against it. `None` without samples.
     pub observed: Option<Observed>,
+    /// The confidence interval of a percentile over a window of two seconds or more.
+    pub interval: Option<Interval>,
     /// How far inside the limit the value is, as a percentage of the limit.
     pub headroom_percent: Option<f64>,
     /// The samples that the value comes from.
@@ -157,6 +159,14 @@ pub struct TestResult {
 }
 
 impl TestResult {
+    /// The reasons that no rule or gate stands for, such as a wrong status.
+    pub(crate) fn reasons_apart(&self) -> impl Iterator<Item = &Reason> {
+        self.reasons.iter().filter(|reason| {
+            self.gates.iter().all(|gate| gate.code != reason.code)
+                && self.rules.iter().all(|check| check.reason().as_ref() != Some(reason))
+        })
+    }
+
     pub(super) fn new(record: &Record, reasons: Vec<Reason>, rules: Vec<Check>) -> Self {
         Self {
             name: record.start.name.clone(),

@@ -31,6 +31,7 @@ pub fn check_rules(record: &Record, number: usize) -> Vec<Check> {
         };
         let tripped = tripped.filter(|tripped| tripped.rule == *rule);
         Check { load: Some(number), ..check_rule(record, rule, &subject, tripped) }
+            .with_interval(rule, std::slice::from_ref(load))
     };
     load.plan.rules.iter().map(check).collect()
 }
@@ -59,6 +60,7 @@ pub(super) fn check_targets(record: &Record, ladders: &[Ladder]) -> Vec<Check> {
                     &Subject { series, steady, health: &health, saturated },
                     None,
                 )
+                .with_interval(rule, &record.loads)
             }
             None => check_measure(record, target),
         };
@@ -83,6 +85,7 @@ impl Check {
             load: None,
             limit,
             observed: Some(observed),
+            interval: None,
             headroom_percent: limit
                 .headroom(observed.quantity.value)
                 .filter(|_| !observed.at_least),

@@ -130,6 +130,15 @@ impl Histogram {
         buckets
     }
 
+    /// The same samples in the form that HdrHistogram's tools read.
+    pub(crate) fn to_hdr(&self) -> Hdr {
+        let mut hdr = self.dense.as_deref().unwrap_or(&EMPTY).clone();
+        for &(at, count) in self.listed.iter().rev() {
+            hdr.record_n(at, count).expect("the histogram grows to hold LONGEST");
+        }
+        hdr
+    }
+
     fn bucket_at(&self, rank: u64) -> Option<u64> {
         let mut seen = 0u64;
         let reached = |&(_, count): &(u64, u64)| {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader};
 use std::path::PathBuf;
 
-use super::{Cell, Entry, FORMAT, Plan, Tally, Tick};
+use super::{Cell, Entry, Plan, Tally, Tick, check_format};
 use crate::error::refuse;
 use crate::{Error, Result};
 
@@ -46,11 +46,10 @@ impl Journal {
         while file.read_until(b'\n', &mut line).map_err(Error::at(path))? > 0 {
             number += 1;
             match serde_json::from_slice(&line) {
-                Ok(Entry::Start(start)) if start.format > FORMAT => refuse!(
-                    "{} is in format {}, and this perfkit reads up to format {FORMAT}; upgrade it",
-                    path.display(),
-                    start.format
-                ),
+                Ok(Entry::Start(start)) => {
+                    check_format(path, start.format.into())?;
+                    visit(Entry::Start(start));
+                }
                 Ok(entry) => visit(entry),
                 Err(_) if !line.ends_with(b"\n") => {}
                 Err(cause) => refuse!("{}, line {number}, is damaged: {cause}", path.display()),

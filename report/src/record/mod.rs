@@ -37,3 +37,14 @@ pub const ALL: &str = "all";
 pub const DELIVERY: &str = "delivery";
 /// The series of the time to a publication's last recipient.
 pub const DELIVERY_LAST: &str = "delivery-last";
+
+/// Refuses a file or folder that a newer perfkit wrote.
+pub(crate) fn check_format(path: &std::path::Path, format: u64) -> crate::Result<()> {
+    if format > FORMAT.into() {
+        let path = path.display();
+        crate::error::refuse!(
+            "{path} is in format {format}, and this perfkit reads up to format {FORMAT}; upgrade it"
+        );
+    }
+    Ok(())
+}

@@ -1,7 +1,6 @@
-//! The console's lines on stages, the knee, why a run broke, soak and result counts.
+//! What reports say of stages, the knee, why a run broke, soak and result counts.
 
-use super::console::labelled;
-use super::table::table;
+use super::sheet::{Cell, Sheet};
 use crate::analysis::{Breakdown, Cause, Half, ResultFigures, Soak, Stage};
 use crate::judge::{Figures, Spread, TestResult};
 use crate::record::{ALL, Plan};
@@ -15,39 +14,58 @@ pub(super) fn load(plan: &Plan) -> Option<String> {
     }
 }
 
-/// A row for each stage, and one for each result count in it.
-pub(super) fn stages(test: &TestResult) -> Vec<String> {
-    let stages = &test.analysis.stages;
-    let Some(first) = stages.first() else { return Vec::new() };
+/// Whether the test has only stages, whose totals describe none of them.
+pub(super) fn is_staged(test: &TestResult) -> bool {
+    !test.plan.is_empty() && test.plan.iter().all(|plan| plan.shape.is_staged())
+}
+
+/// The stage that is the knee.
+pub(super) fn knee(test: &TestResult) -> Option<&Stage> {
+    let number = test.analysis.knee.as_ref()?.stage?;
+    test.analysis.stages.iter().rfind(|stage| stage.number == number)
+}
+
+fn stage_or_probe(test: &TestResult) -> &'static str {
+    let searched = test.analysis.stages.first().is_some_and(|stage| stage.purpose.is_some());
+    if searched { "probe" } else { "stage" }
+}
+
+/// A row for each stage.
+pub(super) fn stages(test: &TestResult) -> Sheet {
     let row = |stage: &Stage| {
         let all = stage.all();
         let purpose = stage.purpose.map(|purpose| format!(" {purpose}")).unwrap_or_default();
         let share = |count| Quantity::share(count, all.scheduled).to_string();
-        let mut cells = vec![
-            format!("{}{purpose}", stage.number),
+        let figures = [
             stage.level.to_string(),
             show_duration(stage.length),
             all.rps.map_or("-".to_owned(), show_number),
             share(all.failed + all.missed),
             share(all.throttled),
         ];
-        cells.extend(all.latency.shown().into_iter().take(4));
-        cells.push(stage.verdict.to_string());
+        let figures = figures.into_iter().chain(all.latency.shown().into_iter().take(4));
+        let mark = if knee(test) == Some(stage) { ": the knee" } else { "" };
+        let mut cells = vec![Cell::Words(format!("{}{purpose}", stage.number))];
+        cells.extend(figures.map(Cell::Figure));
+        cells.push(Cell::Mark(Some(stage.verdict), format!("{}{mark}", stage.verdict)));
         cells
     };
-    let what = if first.purpose.is_some() { "probe" } else { "stage" };
-    let heading = [what, "load", "for", "ok per s", "errors", "429"];
+    let heading = [stage_or_probe(test), "load", "for", "ok per s", "errors", "429"];
     let heading = [&heading[..], &Spread::SHOWN[..4], &["verdict"]].concat();
-    let mut lines = vec![String::new()];
-    lines.extend(table("lrrrrrrrrrl", &heading, stages.iter().map(row)));
-    let counted: Vec<_> = stages.iter().flat_map(result_rows).collect();
-    if !counted.is_empty() {
-        let heading = [what, "results of", "min", "mean", "max", "variation", "size"];
-        lines.push(String::new());
-        lines.extend(table("llrrrrr", &heading, counted));
-    }
-    lines.push(String::new());
-    lines
+    Sheet { heading, rows: test.analysis.stages.iter().map(row).collect() }
+}
+
+/// A row for each result count in each stage.
+pub(super) fn results(test: &TestResult) -> Sheet {
+    let rows = test.analysis.stages.iter().flat_map(|stage| {
+        counted(&stage.series).map(|(name, figures)| {
+            let place = [Cell::words(stage.number), Cell::name(name)];
+            place.into_iter().chain(figures.map(Cell::Figure)).collect()
+        })
+    });
+    let heading =
+        vec![stage_or_probe(test), "results of", "min", "mean", "max", "variation", "size"];
+    Sheet { heading, rows: rows.collect() }
 }
 
 fn counted<'a>(
@@ -67,24 +85,18 @@ fn counted<'a>(
     named.filter_map(move |(name, figures)| Some((name, cells(figures.results?))))
 }
 
-fn result_rows(stage: &Stage) -> impl Iterator<Item = Vec<String>> {
-    counted(&stage.series).map(|(name, cells)| {
-        [stage.number.to_string(), name.clone()].into_iter().chain(cells).collect()
-    })
-}
-
-/// The knee, why the run broke, how a soak went, and each flag.
-pub(super) fn findings(test: &TestResult) -> Vec<String> {
+/// The knee, why the run broke, how a soak went, and each flag, each with its label.
+pub(super) fn findings(test: &TestResult) -> Vec<(&'static str, String)> {
     let analysis = &test.analysis;
     let mut lines = Vec::new();
     if analysis.stages.is_empty() {
         for (name, [min, mean, max, variation, size]) in counted(&test.series) {
             let text =
                 format!("{name}: {min} to {max}, mean {mean}, variation {variation}, {size}");
-            lines.push(labelled("results", &text));
+            lines.push(("results", text));
         }
     }
-    lines.extend(analysis.knee.as_ref().map(|knee| labelled("knee", &knee.summary)));
+    lines.extend(analysis.knee.as_ref().map(|knee| ("knee", knee.summary.clone())));
     // Under one level of load the verdict says that it held, and only resources can add a cause.
     let varied = |plan: &Plan| {
         let mut levels = plan.shape.segments.iter().map(|segment| segment.level);
@@ -99,29 +111,26 @@ pub(super) fn findings(test: &TestResult) -> Vec<String> {
     let long = |soak: &&Soak| test.plan[soak.load].shape.length().as_secs() >= 60;
     lines.extend(analysis.soak.as_ref().filter(long).map(soak));
     lines.extend(
-        analysis
-            .flags
-            .iter()
-            .map(|flag| labelled("RED FLAG", &format!("{}: {}", flag.code, flag.message))),
+        analysis.flags.iter().map(|flag| ("RED FLAG", format!("{}: {}", flag.code, flag.message))),
     );
     lines
 }
 
-fn breakdown(found: &Breakdown) -> String {
+fn breakdown(found: &Breakdown) -> (&'static str, String) {
     let Breakdown { class, evidence, .. } = found;
     let (Some(rule), Some(second), Some(load)) = (&found.rule, found.second, found.load) else {
-        return labelled("held", evidence);
+        return ("held", evidence.clone());
     };
     let users = if load.unit == Unit::Count { " users" } else { "" };
     let when = format!("`{rule}` tripped at {second} s, under {load}{users}");
-    labelled("broke", &format!("{when}\n{class}: {evidence}"))
+    ("broke", format!("{when}\n{class}: {evidence}"))
 }
 
-fn soak(soak: &Soak) -> String {
+fn soak(soak: &Soak) -> (&'static str, String) {
     let show = |half: Half| {
         let p95 = half.p95_ms.map_or("-".to_owned(), |ms| Quantity::ms(ms).to_string());
         let bad = show_number(half.error_percent + half.throttle_percent);
         format!("p95 {p95} with {bad}% errors and 429s")
     };
-    labelled("halves", &format!("{}, then {}", show(soak.first), show(soak.second)))
+    ("halves", format!("{}, then {}", show(soak.first), show(soak.second)))
 }

@@ -3,17 +3,16 @@
 
 use anstyle::{AnsiColor, Style};
 
-use super::capacity;
-use super::table::table;
-use crate::judge::{Figures, Spread, TestResult, Verdict};
+use super::sheet::Sheet;
+use super::{capacity, overview};
+use crate::judge::{Spread, TestResult, Verdict};
 use crate::milestone::SignOff;
 use crate::record::{ALL, Kind, Plan};
 use crate::store::RunResult;
-use crate::targets::Row;
 use crate::text::printable;
-use crate::units::{Quantity, Unit, show_count, show_duration, show_number};
+use crate::units::{Quantity, Unit, show_count, show_duration};
 
-fn paint(verdict: Option<Verdict>, text: &str) -> String {
+pub(super) fn paint(verdict: Option<Verdict>, text: &str) -> String {
     let colour = match verdict {
         Some(Verdict::Pass) => AnsiColor::Green,
         Some(Verdict::Fail) => AnsiColor::Red,
@@ -28,7 +27,7 @@ pub(super) fn labelled(label: &str, text: &str) -> String {
     format!("  {label:<10} {}", printable(text).replace('\n', "\n             "))
 }
 
-fn finish(lines: &[String]) -> String {
+pub(super) fn finish(lines: &[String]) -> String {
     lines.iter().flat_map(|line| [line.as_str(), "\n"]).collect()
 }
 
@@ -61,13 +60,13 @@ pub fn test(test: &TestResult) -> String {
     let mut lines = vec![printable(&test.name)];
     lines.extend(test.plan.iter().filter_map(capacity::load).map(|load| labelled("load", &load)));
     // Totals over stages of different loads describe none of them.
-    lines.extend(capacity::stages(test));
-    if test.plan.is_empty() || test.plan.iter().any(|plan| !plan.shape.is_staged()) {
-        lines.extend(series(test));
-    }
+    let series = (!capacity::is_staged(test)).then(|| overview::series(&test.series));
+    lines.extend(tables(
+        [capacity::stages(test), capacity::results(test)].into_iter().chain(series),
+    ));
     lines.extend(details(test));
     lines.extend(health(test));
-    lines.extend(capacity::findings(test));
+    lines.extend(capacity::findings(test).iter().map(|(label, text)| labelled(label, text)));
     lines.extend(test.notes.iter().map(|note| labelled("note", note)));
     lines.push(String::new());
     for check in &test.rules {
@@ -76,7 +75,11 @@ pub fn test(test: &TestResult) -> String {
         let headroom =
             headroom.map_or(String::new(), |room| format!(", {}% headroom", room.floor()));
         let verdict = paint(Some(check.verdict), &format!("{:<10}", check.verdict));
-        lines.push(format!("  {verdict} {}: {observed}{headroom}", printable(&check.rule)));
+        let interval = check.interval.map_or(String::new(), |range| format!(" (95%: {range})"));
+        lines.push(format!(
+            "  {verdict} {}: {observed}{interval}{headroom}",
+            printable(&check.rule)
+        ));
     }
     let verdict = paint(Some(test.verdict), &test.verdict.to_string().to_uppercase());
     lines.push(format!("{verdict} {}", printable(&test.name)));
@@ -86,36 +89,14 @@ pub fn test(test: &TestResult) -> String {
     finish(&lines)
 }
 
-fn series(test: &TestResult) -> Vec<String> {
-    let steps = test.series.iter().filter(|(name, f)| f.kind == Kind::Step && *name != ALL).count();
-    // With a single request, `all` would only repeat its row.
-    let shown = |(name, figures): &(&String, &Figures)| {
-        figures.kind != Kind::Counter && figures.scheduled > 0 && (*name != ALL || steps != 1)
-    };
-    let mut rows: Vec<_> = test.series.iter().filter(shown).collect();
-    rows.sort_by_key(|(name, figures)| (figures.kind as u8, *name != ALL));
-    if rows.is_empty() {
-        return Vec::new();
+/// The sheets that have rows, with a blank line around each.
+fn tables(sheets: impl Iterator<Item = Sheet>) -> Vec<String> {
+    let mut lines = Vec::new();
+    for sheet in sheets.filter(|sheet| !sheet.rows.is_empty()) {
+        lines.extend(lines.is_empty().then(String::new));
+        lines.extend(sheet.lines().into_iter().chain([String::new()]));
     }
-    let row = |(name, figures): (&String, &Figures)| {
-        let counts =
-            [figures.ok, figures.failed, figures.throttled, figures.missed].map(show_count);
-        let rate = figures.rps.map_or("-".to_owned(), show_number);
-        [name.clone()]
-            .into_iter()
-            .chain(counts)
-            .chain([rate])
-            .chain(figures.latency.shown())
-            .collect()
-    };
-    let heading =
-        [&["series", "ok", "failed", "429", "missed", "per s"][..], &Spread::SHOWN].concat();
-    [
-        vec![String::new()],
-        table("lrrrrrrrrrr", &heading, rows.into_iter().map(row)),
-        vec![String::new()],
-    ]
-    .concat()
+    lines
 }
 
 fn details(test: &TestResult) -> Vec<String> {
@@ -199,39 +180,14 @@ fn health(test: &TestResult) -> Vec<String> {
     lines
 }
 
-fn target_rows(rows: &[Row]) -> Vec<String> {
-    let cells = |row: &Row| {
-        vec![
-            row.name.clone(),
-            row.observed.map_or("-".to_owned(), |value| value.to_string()),
-            row.limit.to_string(),
-            row.headroom_percent.map_or("-".to_owned(), |room| format!("{}%", room.floor())),
-            show_count(row.samples),
-            row.status(),
-            row.reasons.join(", "),
-        ]
-    };
-    let heading = ["target", "value", "limit", "headroom", "samples", "verdict", "reasons"];
-    let mut lines = table("lrrrrll", &heading, rows.iter().map(cells));
-    for (line, row) in lines.iter_mut().skip(1).zip(rows) {
-        let status = row.status();
-        if let Some(at) = line.rfind(&format!("  {status}")) {
-            line.replace_range(at + 2..at + 2 + status.len(), &paint(row.verdict, &status));
-        }
-    }
-    lines
-}
-
 /// The required-targets table, and whether all is green.
 pub fn required(run: &RunResult) -> String {
     let header = &run.header;
-    let quick = header.quick.then(|| "quick run".to_owned());
-    let fault = header.fault.as_ref().map(|fault| format!("fault {fault}"));
     let database = run.tests.iter().find_map(|test| test.facts.get("database")).cloned();
-    let about: Vec<_> =
-        [database, quick, fault, Some(header.host.to_string())].into_iter().flatten().collect();
+    let about = database.into_iter().chain(overview::caveats(header));
+    let about: Vec<_> = about.chain([header.host.to_string()]).collect();
     let mut lines = vec![printable(&format!("Required targets ({})", about.join("; ")))];
-    lines.extend(target_rows(&run.required));
+    lines.extend(overview::required(&run.required).lines());
     let (green, all) =
         (run.required.iter().filter(|row| row.is_green()).count(), run.required.len());
     let verdict = if green == all { Verdict::Pass } else { Verdict::Fail };
@@ -247,7 +203,7 @@ pub fn run(run: &RunResult) -> String {
 
 /// A milestone's targets, and which of its conditions hold.
 pub fn milestone(sign_off: &SignOff) -> String {
-    let mut lines = target_rows(&sign_off.rows);
+    let mut lines = overview::required(&sign_off.rows).lines();
     lines.push(String::new());
     let verdict = |holds| Some(if holds { Verdict::Pass } else { Verdict::Fail });
     for condition in &sign_off.conditions {

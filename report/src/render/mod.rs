@@ -1,6 +1,14 @@
 //! Reports, all made from a stored run.
 
 mod capacity;
+mod changes;
 pub mod console;
+pub mod history;
+pub mod html;
+pub mod junit;
+pub mod markdown;
+mod overview;
+pub mod seconds;
+mod sheet;
 pub mod stage_csv;
 mod table;

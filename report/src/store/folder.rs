@@ -9,12 +9,12 @@ use serde::Serialize;
 
 use super::{Header, Run};
 use crate::error::refuse;
-use crate::record::{FORMAT, Journal};
-use crate::render::stage_csv;
+use crate::record::{Journal, check_format};
 use crate::text::read_bytes;
 use crate::{Error, Result};
 
-const HEADER: &str = "header.json";
+pub(super) const HEADER: &str = "header.json";
+pub(super) const RESULT: &str = "run.json";
 /// The name of a test's journal within its subfolder.
 pub const JOURNAL: &str = "record.jsonl";
 
@@ -22,10 +22,14 @@ pub const JOURNAL: &str = "record.jsonl";
 pub fn runs_root() -> PathBuf {
     let target =
         std::env::var_os("CARGO_TARGET_DIR").map(PathBuf::from).filter(|dir| dir.is_absolute());
+    target.unwrap_or_else(|| workspace().join("target")).join("perf")
+}
+
+/// The root of the Cargo workspace, or the working directory outside one.
+pub(super) fn workspace() -> PathBuf {
     // Cargo runs a test in its package's folder, and keeps its lock file beside `target`.
     let here = std::env::current_dir().unwrap_or_default();
-    let workspace = here.ancestors().find(|folder| folder.join("Cargo.lock").exists());
-    target.unwrap_or_else(|| workspace.unwrap_or(&here).join("target")).join("perf")
+    here.ancestors().find(|folder| folder.join("Cargo.lock").exists()).unwrap_or(&here).to_owned()
 }
 
 /// The run under `root` that started last.
@@ -71,12 +75,7 @@ impl RunFolder {
         let damaged = |cause| Error::new(format_args!("{} is damaged: {cause}", file.display()));
         let header: serde_json::Value =
             serde_json::from_slice(&read_bytes(&file, 16 << 20)?).map_err(damaged)?;
-        if let Some(format) = header["format"].as_u64().filter(|format| *format > FORMAT.into()) {
-            let path = path.display();
-            refuse!(
-                "{path} is in format {format}, and this perfkit reads up to format {FORMAT}; upgrade it"
-            );
-        }
+        check_format(path, header["format"].as_u64().unwrap_or(0))?;
         Ok(Self { path: path.to_owned(), header: serde_json::from_value(header).map_err(damaged)? })
     }
 
@@ -117,15 +116,21 @@ impl RunFolder {
         Run::judge(self.header.clone(), files.map(Journal::File))
     }
 
-    /// Judges every test again, and replaces `run.json` and the reports.
+    /// Judges every test again, and brings `run.json` and the reports up to date.
     pub fn rebuild(&self) -> Result<Run> {
+        self.make(false)
+    }
+
+    /// The same, but also replaces the files that seem up to date.
+    pub fn rebuild_all(&self) -> Result<Run> {
+        self.make(true)
+    }
+
+    fn make(&self, all: bool) -> Result<Run> {
         let _lock = lock(&self.path)?;
         let run = self.load()?;
-        self.write_json("run.json", &run.result)?;
-        if run.result.tests.iter().any(|test| !test.analysis.stages.is_empty()) {
-            self.write("stages.csv", |file| stage_csv::stages(&run.result, file))?;
-            self.write("by_request.csv", |file| stage_csv::by_request(&run.result, file))?;
-        }
+        self.write_json(RESULT, &run.result)?;
+        self.write_reports(&run, all)?;
         Ok(run)
     }
 
@@ -136,23 +141,29 @@ impl RunFolder {
         })
     }
 
-    /// Replaces a file by atomic rename, so that a reader never sees half of it.
-    pub(crate) fn write(
+    pub(super) fn write(
         &self,
         name: &str,
         fill: impl FnOnce(&mut dyn Write) -> io::Result<()>,
     ) -> Result<()> {
-        let path = self.path.join(name);
-        let replace = || {
-            let readable = fs::Permissions::from_mode(0o666);
-            let draft = tempfile::Builder::new().permissions(readable).tempfile_in(&self.path)?;
-            let mut file = BufWriter::new(draft);
-            fill(&mut file)?;
-            file.into_inner()?.persist(&path)?;
-            io::Result::Ok(())
-        };
-        replace().map_err(Error::at(&path))
+        replace(&self.path.join(name), fill)
     }
+}
+
+/// Replaces a file by atomic rename, so that a reader never sees half of it.
+pub(super) fn replace(
+    path: &Path,
+    fill: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> Result<()> {
+    let replace = || {
+        let (readable, folder) = (fs::Permissions::from_mode(0o666), path.with_file_name("."));
+        let draft = tempfile::Builder::new().permissions(readable).tempfile_in(folder)?;
+        let mut file = BufWriter::new(draft);
+        fill(&mut file)?;
+        file.into_inner()?.persist(path)?;
+        io::Result::Ok(())
+    };
+    replace().map_err(Error::at(path))
 }
 
 fn lock(folder: &Path) -> Result<File> {

@@ -2,10 +2,16 @@
 
 mod capacity;
 mod causes;
+mod comparing;
+mod confidence;
+mod exports;
 mod histograms;
+mod history;
+mod pages;
 mod profiles;
 mod records;
 mod rules;
+mod scenes;
 mod search;
 mod stopping;
 mod stored;

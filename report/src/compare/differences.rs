@@ -1,0 +1,64 @@
+//! Names what differs between the two sides, apart from the code.
+
+use std::collections::BTreeSet;
+
+use super::Snapshot;
+use crate::judge::TestResult;
+use crate::record::Plan;
+use crate::store::Header;
+use crate::units::show_duration;
+
+fn differ<T>(what: &str, sides: [&[T]; 2], read: impl Fn(&T) -> String) -> Option<String> {
+    let values = sides.map(|side| side.iter().map(&read).collect::<BTreeSet<_>>());
+    let mixed = values[0] != values[1] || values[0].len() > 1;
+    let [before, after] = values.map(|values| Vec::from_iter(values).join(" and "));
+    mixed.then(|| format!("{what}: {before} before, {after} after"))
+}
+
+pub(super) fn of_runs(before: &[Snapshot], after: &[Snapshot]) -> Vec<String> {
+    let differ = |what, read: fn(&Header) -> String| {
+        differ(what, [before, after], |run| read(&run.result.header))
+    };
+    let differences = [
+        differ("host", |header| header.host.to_string()),
+        differ("build", |header| {
+            format!("perfkit {} at opt-level {}", header.build.perfkit, header.build.opt_level)
+        }),
+        differ("phases", |header| if header.quick { "quick" } else { "full length" }.to_owned()),
+        differ("fault", |header| header.fault.clone().unwrap_or_else(|| "none".to_owned())),
+    ];
+    differences.into_iter().flatten().collect()
+}
+
+/// The parts of a plan that decide what the server is put through.
+const PLAN_PARTS: [(&str, PlanPart); 3] = [
+    ("load", |plan| plan.probe.map_or_else(|| plan.shape.to_string(), |p| p.search.to_string())),
+    ("requests", |plan| plan.requests.join(", ")),
+    ("limits", |plan| {
+        let cap = plan.connections.map_or_else(|| "any".to_owned(), |cap| cap.to_string());
+        let (timeout, threads) = (show_duration(plan.timeout), plan.threads);
+        format!("timeout {timeout}, connections {cap}, threads {threads}")
+    }),
+];
+type PlanPart = fn(&Plan) -> String;
+
+/// One part of all a test's plans. A search is one plan, whichever probes it took.
+fn part_of(test: &TestResult, read: PlanPart) -> String {
+    let plans = test.plan.iter().filter(|plan| plan.probe.is_none_or(|probe| probe.index == 0));
+    plans.map(read).collect::<Vec<_>>().join("; ")
+}
+
+pub(super) fn of_tests(sides: [&[&TestResult]; 2]) -> Vec<String> {
+    let plans = PLAN_PARTS.map(|(what, read)| differ(what, sides, |test| part_of(test, read)));
+    let names: BTreeSet<_> = sides.concat().into_iter().flat_map(|t| t.facts.keys()).collect();
+    let facts = names.into_iter().map(|name| {
+        differ(name, sides, |test| test.facts.get(name).map_or("none", String::as_str).to_owned())
+    });
+    plans.into_iter().chain(facts).flatten().collect()
+}
+
+/// Whether two tests put the server through the same, on the same kind of database.
+pub(crate) fn same_plan(a: &TestResult, b: &TestResult) -> bool {
+    let parts = |test| PLAN_PARTS.map(|(_, read)| part_of(test, read));
+    a.name == b.name && parts(a) == parts(b) && a.facts.get("database") == b.facts.get("database")
+}

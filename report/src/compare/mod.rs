@@ -1,0 +1,58 @@
+//! Compares stored runs: did anything get worse by more than both the tolerance and the noise?
+
+mod change;
+mod differences;
+mod estimate;
+mod result;
+mod snapshot;
+mod test;
+mod values;
+
+pub(crate) use differences::same_plan;
+pub use result::{Change, Comparison, Outcome, RuleChange, Side, TestComparison, Tolerance};
+pub use snapshot::Snapshot;
+
+use crate::Result;
+use crate::error::refuse;
+use crate::text::did_you_mean;
+use test::Pairing;
+
+/// The chance of a false regression that all of a comparison's figures share between them.
+const FALSE_ALARMS: f64 = 0.025;
+
+/// Compares one or more runs of the old code with one or more of the new.
+pub fn compare(
+    before: &[Snapshot],
+    after: &[Snapshot],
+    tolerance: Tolerance,
+) -> Result<Comparison> {
+    let ids: Vec<_> = before.iter().chain(after).map(|run| &run.result.header.id).collect();
+    if let Some(id) = (1..ids.len()).find(|at| ids[..*at].contains(&ids[*at])).map(|at| ids[at]) {
+        refuse!("run {id} is named twice; a comparison needs different runs");
+    }
+    let (old, new) = (snapshot::test_names(before), snapshot::test_names(after));
+    let shared = new.iter().filter(|name| old.contains(name));
+    let pairings = shared.map(|name| Pairing::of(name, before, after));
+    let pairings = pairings.collect::<Result<Vec<_>>>()?;
+    if pairings.is_empty() {
+        let hint = new.first().map_or_else(String::new, |name| did_you_mean(name, &old));
+        let (old, new) = (old.join("`, `"), new.join("`, `"));
+        refuse!("the runs have no test in common: `{old}` before, and `{new}` after{hint}");
+    }
+    let figures: usize = pairings.iter().map(Pairing::figures).sum();
+    let tail = FALSE_ALARMS / figures.max(1) as f64;
+    let tests: Vec<_> = pairings.iter().map(|pairing| pairing.judge(tolerance, tail)).collect();
+    let only = |ours: &[&str], theirs: &[&str]| {
+        ours.iter().filter(|name| !theirs.contains(name)).map(|name| (*name).to_owned()).collect()
+    };
+    Ok(Comparison {
+        outcome: tests.iter().map(|test| test.outcome).max().unwrap_or(Outcome::TooNoisy),
+        tolerance_percent: tolerance.percent(),
+        before: before.iter().map(Side::of).collect(),
+        after: after.iter().map(Side::of).collect(),
+        differences: differences::of_runs(before, after),
+        only_before: only(&old, &new),
+        only_after: only(&new, &old),
+        tests,
+    })
+}

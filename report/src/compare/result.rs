@@ -1,0 +1,180 @@
+//! A comparison, as `--json` gives it.
+
+use std::fmt;
+use std::str::FromStr;
+
+use chrono::{DateTime, Utc};
+use serde::Serialize;
+
+use super::Snapshot;
+use crate::error::refuse;
+use crate::judge::Verdict;
+use crate::record::Tally;
+use crate::rule::Observed;
+use crate::units::{Quantity, Unit};
+use crate::{Error, Result};
+
+/// How much worse a figure may get, as a percentage of what it was. The default is 10%.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Tolerance(f64);
+
+impl Tolerance {
+    /// The percentage.
+    pub fn percent(self) -> f64 {
+        self.0
+    }
+}
+
+impl Default for Tolerance {
+    fn default() -> Self {
+        Self(10.0)
+    }
+}
+
+impl FromStr for Tolerance {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        match text.parse() {
+            Ok(Quantity { value, unit: Unit::Percent }) => Ok(Self(value)),
+            _ => refuse!("the tolerance `{text}` must be a percentage, such as `10%`"),
+        }
+    }
+}
+
+/// What became of a figure, a test or a run. One that needs more attention compares greater.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Outcome {
+    /// A regression beyond the tolerance would have shown, and none did.
+    NoChange,
+    /// Better by more than both the tolerance and the noise.
+    Improved,
+    /// The noise could hide a regression.
+    TooNoisy,
+    /// Worse by more than both the tolerance and the noise.
+    Regressed,
+}
+
+impl fmt::Display for Outcome {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::NoChange => "no change",
+            Self::Improved => "improved",
+            Self::TooNoisy => "too noisy to tell",
+            Self::Regressed => "regressed",
+        })
+    }
+}
+
+/// Two sets of runs, side by side.
+#[derive(Clone, Debug, Serialize)]
+pub struct Comparison {
+    /// The worst outcome of its tests.
+    pub outcome: Outcome,
+    /// How much worse a figure was allowed to get.
+    pub tolerance_percent: f64,
+    /// The runs of the old code.
+    pub before: Vec<Side>,
+    /// The runs of the new code.
+    pub after: Vec<Side>,
+    /// How the hosts, builds and kinds of run differ.
+    pub differences: Vec<String>,
+    /// Tests that only the old runs have.
+    pub only_before: Vec<String>,
+    /// Tests that only the new runs have.
+    pub only_after: Vec<String>,
+    /// The tests that both have.
+    pub tests: Vec<TestComparison>,
+}
+
+impl Comparison {
+    /// The exit code of `perfkit compare`: 1 regressed, 3 too noisy to tell, otherwise 0.
+    pub fn exit_code(&self) -> u8 {
+        match self.outcome {
+            Outcome::Regressed => 1,
+            Outcome::TooNoisy => 3,
+            Outcome::NoChange | Outcome::Improved => 0,
+        }
+    }
+}
+
+/// One of the runs that were compared.
+#[derive(Clone, Debug, Serialize)]
+pub struct Side {
+    /// Its id.
+    pub id: String,
+    /// When it started.
+    pub started: DateTime<Utc>,
+    /// The commit that it measured.
+    pub commit: Option<String>,
+    /// Its own verdict.
+    pub verdict: Verdict,
+}
+
+impl Side {
+    pub(super) fn of(run: &Snapshot) -> Self {
+        let header = &run.result.header;
+        Self {
+            id: header.id.clone(),
+            started: header.started,
+            commit: header.commit.clone(),
+            verdict: run.result.verdict,
+        }
+    }
+}
+
+/// One test, before and after.
+#[derive(Clone, Debug, Serialize)]
+pub struct TestComparison {
+    /// Its name.
+    pub name: String,
+    /// The outcome.
+    pub outcome: Outcome,
+    /// Why it regressed, or why that cannot be told.
+    pub reasons: Vec<String>,
+    /// How its plan and set-up differ, and what was left out.
+    pub differences: Vec<String>,
+    /// Each figure.
+    pub changes: Vec<Change>,
+    /// Each rule's verdict on both sides.
+    pub rules: Vec<RuleChange>,
+    /// Each series' samples, before and after.
+    #[serde(skip)]
+    pub(crate) distributions: Vec<(String, [Tally; 2])>,
+}
+
+/// One figure, before and after.
+#[derive(Clone, Debug, Serialize)]
+pub struct Change {
+    /// The series, or `None` for a single value.
+    pub series: Option<String>,
+    /// The metric, or the value's name.
+    pub metric: String,
+    /// What it was.
+    pub before: Observed,
+    /// What it is.
+    pub after: Observed,
+    /// `after - before`.
+    pub change: Quantity,
+    /// The same, as a percentage of `before`; `None` if that was 0.
+    pub change_percent: Option<f64>,
+    /// How much change the noise could explain or hide, in the figure's unit; `None` if unknown.
+    pub noise: Option<f64>,
+    /// The outcome; `None` for a figure that is only shown.
+    pub outcome: Option<Outcome>,
+    /// Whether the outcome counts towards its test's. Noise in a figure that no rule names, and
+    /// that is within the tolerance, does not.
+    pub counts: bool,
+}
+
+/// One rule, before and after.
+#[derive(Clone, Debug, Serialize)]
+pub struct RuleChange {
+    /// The rule.
+    pub rule: String,
+    /// Its worst verdict in the old runs, if they have it.
+    pub before: Option<Verdict>,
+    /// Its worst verdict in the new runs, if they have it.
+    pub after: Option<Verdict>,
+}

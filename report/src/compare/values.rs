@@ -1,0 +1,83 @@
+//! Compares what a run has only one of: its knee, and each value that it measured.
+
+use std::collections::BTreeSet;
+
+use super::Change;
+use super::change::Terms;
+use super::estimate::Estimate;
+use crate::judge::{TestResult, Verdict};
+use crate::rule::Observed;
+use crate::units::{Quantity, Unit};
+
+type Sides<'a> = [Vec<&'a TestResult>; 2];
+
+/// The median of each side's values, if both have some.
+fn medians(
+    sides: &Sides<'_>,
+    read: impl Fn(&TestResult) -> Option<Quantity>,
+) -> Option<[Estimate; 2]> {
+    let [before, after] = sides.each_ref().map(|side| {
+        let mut values: Vec<_> = side.iter().filter_map(|test| read(test)).collect();
+        values.sort_by(|a, b| a.value.total_cmp(&b.value));
+        let (high, low) = (values.get(values.len() / 2)?, values[(values.len() - 1) / 2]);
+        Some(Estimate {
+            value: Observed::exactly(Quantity::new(low.value.midpoint(high.value), low.unit)),
+            slack: (0.0, 0.0),
+            runs: values.iter().map(|quantity| quantity.value).collect(),
+        })
+    });
+    let (before, after) = (before?, after?);
+    (before.value.quantity.unit == after.value.quantity.unit).then_some([before, after])
+}
+
+pub(super) fn measures(sides: &Sides<'_>, terms: Terms) -> Vec<Change> {
+    let measures = sides[1].iter().flat_map(|test| &test.measures);
+    let names: BTreeSet<_> = measures.map(|measure| &measure.name).collect();
+    let change = |name: &String| {
+        let [old, new] = medians(sides, |test| {
+            test.measures.iter().rfind(|measure| measure.name == *name).map(|m| m.quantity)
+        })?;
+        let mut checks = sides[1].iter().flat_map(|test| &test.rules);
+        let target = checks.find(|check| check.target.as_ref() == Some(name));
+        let more_is_worse = match (target, new.value.quantity.unit) {
+            (Some(check), _) => Some(check.limit.op.is_upper()),
+            (None, Unit::Ms | Unit::Bytes) => Some(true),
+            (None, Unit::PerSecond) => Some(false),
+            (None, Unit::Count | Unit::Percent) => None,
+        };
+        Some(Change::judge(
+            None,
+            name,
+            [&old, &new],
+            Terms { more_is_worse, assumed: None, ..terms },
+        ))
+    };
+    names.into_iter().filter_map(change).collect()
+}
+
+pub(super) fn knee(sides: &Sides<'_>, terms: Terms) -> Option<Change> {
+    let mut knees = medians(sides, |test| {
+        let knee = test.analysis.knee.as_ref()?;
+        Some(match test.plan.iter().any(|plan| plan.shape.is_staged() && plan.shape.is_closed()) {
+            true => Quantity::count(knee.users.unwrap_or(0).into()),
+            false => Quantity::new(knee.rate.unwrap_or(0.0), Unit::PerSecond),
+        })
+    })?;
+    let moved = knees[0].value != knees[1].value;
+    for (knee, side) in knees.iter_mut().zip(sides) {
+        let value = knee.value.quantity.value;
+        let stages = side.iter().flat_map(|test| &test.analysis.stages);
+        let failed =
+            stages.filter(|stage| stage.verdict == Verdict::Fail && stage.offered() > value);
+        let failed = failed.map(|stage| stage.offered()).fold(f64::INFINITY, f64::min);
+        knee.value.at_least = failed.is_infinite();
+        // The true limit lies anywhere below the first load that failed.
+        knee.slack.1 = if moved { failed - value } else { 0.0 };
+    }
+    Some(Change::judge(
+        None,
+        "knee",
+        knees.each_ref(),
+        Terms { more_is_worse: Some(false), ..terms },
+    ))
+}

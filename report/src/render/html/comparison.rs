@@ -1,0 +1,54 @@
+//! The page of a comparison.
+
+use maud::{Markup, html};
+
+use super::chart::{Axis, Chart, Ink};
+use super::parts::{badge, banner, facts, titled};
+use super::{distribution, page};
+use crate::compare::{Comparison, TestComparison};
+use crate::render::changes;
+use crate::rule::Rule;
+use crate::units::Unit;
+
+const MOST_CHARTS: usize = 6;
+
+/// The whole page.
+pub fn comparison(comparison: &Comparison) -> String {
+    let headline = changes::headline(comparison);
+    let deciding = comparison.tests.iter().filter(|test| test.outcome == comparison.outcome);
+    let reasons = deciding.flat_map(|test| test.reasons.iter().map(move |why| (&test.name, why)));
+    let support = html! {
+        ul { @for (name, why) in reasons.take(6) {
+            li { @if comparison.tests.len() > 1 { (name) ": " } (why) }
+        } }
+        @if let Some(advice) = changes::advice(comparison) { p { (advice) } }
+    };
+    let differences = changes::differences(comparison).into_iter().map(|line| ("differs", line));
+    let rule =
+        format!("{}%; a regression exceeds this and the noise", comparison.tolerance_percent);
+    let body = html! {
+        header { b { "perfkit" } span { "comparison" } }
+        (banner(comparison.outcome.tone(), &headline, &support))
+        (facts(changes::sides(comparison).into_iter().chain([("tolerance", rule)]).chain(differences)))
+        @for test in &comparison.tests { section.test { (self::test(test)) } }
+    };
+    page(&headline, &body)
+}
+
+fn test(test: &TestComparison) -> Markup {
+    let rules: Vec<Rule> = test.rules.iter().filter_map(|rule| rule.rule.parse().ok()).collect();
+    html! {
+        h2 { (badge(test.outcome.tone(), test.outcome)) " " (test.name) }
+        @for line in &test.differences { p.note { (line) } }
+        @if !test.changes.is_empty() { (changes::figures(test)) }
+        @for (name, [before, after]) in test.distributions.iter().take(MOST_CHARTS) {
+            @let before = distribution::curve("before", Ink::Grey, before);
+            @let lines = before.into_iter().chain(distribution::curve("after", Ink::Blue, after));
+            (Chart {
+                ceilings: distribution::ceilings(rules.iter().filter(|rule| rule.series == *name)),
+                ..Chart::new(format!("Latency of {name} by percentile"), Axis::Tail, Unit::Ms, lines.collect())
+            })
+        }
+        (titled("Rules", &changes::rules(test)))
+    }
+}

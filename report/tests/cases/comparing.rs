@@ -1,0 +1,194 @@
+//! Comparisons of runs.
+
+use std::time::Duration;
+
+use perfkit_report::compare::{Change, Comparison, Outcome, Snapshot, Tolerance, compare};
+use perfkit_report::record::*;
+use perfkit_report::render::{history, markdown};
+use perfkit_report::store::{Header, Run};
+use perfkit_report::units::Quantity;
+
+use crate::capacity::staged;
+use crate::records::*;
+use crate::scenes::{header, run, times, varied};
+
+fn sides(before: Vec<Vec<Entry>>, after: Vec<Vec<Entry>>) -> Comparison {
+    let snapshots = |first, side: Vec<_>| -> Vec<_> {
+        (first..).zip(side).map(|(at, entries)| Snapshot::of(run(at, entries)).unwrap()).collect()
+    };
+    compare(&snapshots(0, before), &snapshots(100, after), Tolerance::default()).unwrap()
+}
+
+pub fn pair(before: Vec<Entry>, after: Vec<Entry>) -> Comparison {
+    sides(vec![before], vec![after])
+}
+
+fn figure<'a>(comparison: &'a Comparison, metric: &str) -> &'a Change {
+    comparison.tests[0].changes.iter().find(|change| change.metric == metric).unwrap()
+}
+
+/// 3% of the arrivals take `tail_ms`, and the rest 20 ms.
+fn with_tail(tail_ms: u64) -> Vec<Entry> {
+    let plan = plan("1000/s for 10s", &["p99<110ms"]);
+    entries(&plan, |n, _| Fate::Ok(if n % 100 < 3 { tail_ms * MS } else { 20 * MS }))
+}
+
+#[test]
+fn a_p99_that_goes_from_100_to_118_ms_is_a_regression() {
+    let comparison = pair(with_tail(100), with_tail(118));
+    assert_eq!((comparison.outcome, comparison.exit_code()), (Outcome::Regressed, 1));
+    insta::assert_snapshot!(anstream::adapter::strip_str(&history::comparison(&comparison)));
+    insta::assert_snapshot!("comparison_as_markdown", markdown::comparison(&comparison));
+    let outcome = |before, after| pair(with_tail(before), with_tail(after)).outcome;
+    assert_eq!((outcome(118, 100), outcome(100, 108)), (Outcome::Improved, Outcome::NoChange));
+}
+
+#[test]
+fn unchanged_code_seldom_regresses_and_a_fifth_slower_mostly_does() {
+    let plan = plan("100/s for 20s", &[]);
+    let regressions = |slower: f64, sway, seeds: std::ops::Range<u64>| {
+        let runs =
+            |n| (varied(&plan, 2 * n, 20.0, sway), varied(&plan, 2 * n + 1, 20.0 * slower, sway));
+        seeds.map(runs).map(|(a, b)| pair(a, b)).filter(|c| c.outcome == Outcome::Regressed).count()
+    };
+    let (false_alarms, caught) = (regressions(1.0, 0.15, 0..100), regressions(1.2, 0.03, 0..20));
+    assert!(false_alarms <= 5 && caught >= 18, "{false_alarms} of 100, and {caught} of 20");
+}
+
+#[test]
+fn seconds_that_differ_widely_are_too_noisy_to_tell() {
+    let plan = plan("100/s for 10s", &[]);
+    let code = |n| pair(varied(&plan, n, 20.0, 0.6), varied(&plan, 50 + n, 20.0, 0.6)).exit_code();
+    let codes: Vec<_> = (0..40).map(code).collect();
+    assert!(codes.iter().filter(|code| **code == 3).count() >= 36, "{codes:?}");
+}
+
+#[test]
+fn one_stall_is_too_noisy_to_tell_and_a_stall_every_second_is_a_regression() {
+    let plan = plan("200/s for 10s", &[]);
+    let stalled = |every: u64, length: u64| {
+        let mut time = times(2, 10.0, 0.0);
+        entries(&plan, |_, due| {
+            Fate::Ok(time(due) + (length * MS).saturating_sub(due % (every * MS)))
+        })
+    };
+    let outcome = |after| pair(varied(&plan, 1, 10.0, 0.0), after).outcome;
+    assert_eq!(outcome(stalled(10_000, 1000)), Outcome::TooNoisy);
+    assert_eq!(outcome(stalled(1000, 100)), Outcome::Regressed);
+}
+
+#[test]
+fn several_runs_a_side_give_the_noise_between_runs() {
+    let plan = plan("100/s for 5s", &[]);
+    let side = |times: [u64; 3]| times.map(|ms| entries(&plan, |_, _| Fate::Ok(ms * MS))).to_vec();
+    assert_eq!(sides(side([100, 70, 130]), side([120, 90, 150])).outcome, Outcome::TooNoisy);
+    assert_eq!(sides(side([100, 99, 101]), side([120, 119, 121])).outcome, Outcome::Regressed);
+}
+
+#[test]
+fn a_slower_server_fails_a_ramps_p95_and_regresses() {
+    let plan = plan("ramp 1/s to 25/s over 10s", &["p95<50ms"]);
+    let comparison = pair(varied(&plan, 1, 20.0, 0.0), varied(&plan, 2, 80.0, 0.0));
+    let rule = &comparison.tests[0].rules[0];
+    assert_eq!(format!("{} {}", rule.before.unwrap(), rule.after.unwrap()), "pass fail");
+    assert_eq!(figure(&comparison, "p95").outcome, Some(Outcome::Regressed));
+}
+
+#[test]
+fn a_run_that_stopped_early_is_compared_over_the_span_that_both_cover() {
+    // Both runs are fast for 10 s and slow after, but the second never gets that far.
+    let whole = entries(&plan("50/s for 60s", &[]), |n, _| {
+        Fate::Ok(if n < 500 { 10 * MS } else { 90 * MS })
+    });
+    let mut short = whole.clone();
+    short.retain(|entry| matches!(entry, Entry::Start(_) | Entry::Load { .. }));
+    short.extend(whole[2..9].iter().cloned());
+    let stopped = Duration::from_secs(7);
+    short.push(Entry::LoadEnd(LoadEnd { stopped, cut_short: true, ..LoadEnd::default() }));
+    short.push(Entry::End { at: stopped, ending: Ending::Interrupted });
+    let [whole, short] = [(0, whole), (1, short)].map(|(n, e)| Snapshot::of(run(n, e)).unwrap());
+    let saved = serde_json::from_str(&serde_json::to_string(&whole).unwrap()).unwrap();
+    for (before, span) in [(whole, "first 7 s"), (saved, "first 6 s")] {
+        let comparison =
+            compare(&[before], std::slice::from_ref(&short), Tolerance::default()).unwrap();
+        assert_eq!(comparison.outcome, Outcome::NoChange);
+        assert!(figure(&comparison, "p99").before.quantity.value < 10.1);
+        assert!(comparison.tests[0].differences[0].contains(span));
+    }
+}
+
+#[test]
+fn new_errors_timeouts_and_findings_are_regressions() {
+    let plan = plan("200/s for 10s", &["error-rate<50%"]);
+    let with = |bad| entries(&plan, |n, _| if n % 20 == 0 { bad } else { Fate::Ok(10 * MS) });
+    let good = || with(Fate::Ok(10 * MS));
+    let errors = pair(good(), with(Fate::Failed(Class::Status, MS)));
+    assert_eq!(figure(&errors, "not ok").outcome, Some(Outcome::Regressed));
+    let timeouts = pair(good(), with(Fate::Failed(Class::Timeout, 1000 * MS)));
+    assert_eq!(figure(&timeouts, "p99").outcome, Some(Outcome::Regressed));
+    let mut lossy = good();
+    let lost = Finding { code: "lost".into(), blame: Blame::Server, message: None, count: 1 };
+    lossy.insert(2, Entry::Finding(lost));
+    assert_eq!(pair(good(), lossy).outcome, Outcome::Regressed);
+}
+
+#[test]
+fn an_invalid_run_cannot_tell() {
+    let plan = plan("100/s for 5s", &[]);
+    let fate = |n, _| if n == 9 { Fate::Missed { own: true } } else { Fate::Ok(50 * MS) };
+    let comparison = pair(entries(&plan, |_, _| Fate::Ok(10 * MS)), entries(&plan, fate));
+    assert_eq!(comparison.outcome, Outcome::TooNoisy);
+}
+
+#[test]
+fn a_single_value_needs_several_runs_to_regress() {
+    let measured = |mib: u64| {
+        let idle =
+            Measure { name: "idle".into(), quantity: Quantity::bytes(mib << 20), samples: 1 };
+        let end = Entry::End { at: Duration::ZERO, ending: Ending::Finished };
+        vec![Entry::Start(Start::default()), Entry::Measure(idle), end]
+    };
+    assert_eq!(pair(measured(100), measured(104)).outcome, Outcome::NoChange);
+    assert_eq!(pair(measured(100), measured(150)).outcome, Outcome::TooNoisy);
+    let baseline = [100, 101, 99].map(measured).to_vec();
+    assert_eq!(sides(baseline, vec![measured(150)]).outcome, Outcome::Regressed);
+}
+
+#[test]
+fn stages_are_compared_by_their_knee() {
+    let plan = staged("steps 100/s by 100/s every 2s count 4", "0s", &["p99<100ms"]);
+    let holding = |stages: u64| {
+        entries(&plan, |_, due| Fate::Ok(if due < stages * 2000 * MS { MS } else { 200 * MS }))
+    };
+    let outcome = |before, after| pair(holding(before), holding(after)).outcome;
+    assert_eq!((outcome(3, 3), outcome(4, 4)), (Outcome::NoChange, Outcome::NoChange));
+    assert_eq!((outcome(3, 1), outcome(3, 2)), (Outcome::Regressed, Outcome::TooNoisy));
+}
+
+#[test]
+fn differences_and_tests_on_one_side_are_named() {
+    let test = |name: &str, profile, database: &str| {
+        let mut entries = entries(&plan(profile, &[]), |_, _| Fate::Ok(10 * MS));
+        entries[0] = Entry::Start(Start { name: name.into(), ..Start::default() });
+        entries.push(Entry::Fact("database".into(), database.into()));
+        Journal::Memory(entries)
+    };
+    let side =
+        |header: Header, tests: Vec<_>| [Snapshot::of(Run::judge(header, tests).unwrap()).unwrap()];
+    let before =
+        side(header(0), vec![test("a", "50/s for 3s", "sqlite"), test("b", "1/s for 1s", "")]);
+    let mut larger = header(1);
+    larger.host.cpus = 8;
+    let after = side(larger, vec![test("a", "20/s for 3s", "postgres")]);
+    let text = history::comparison(&compare(&before, &after, Tolerance::default()).unwrap());
+    for named in
+        ["host: 2 ×", "load: 50/s", "database: sqlite before, postgres after", "only before: b"]
+    {
+        assert!(text.contains(named), "{text}");
+    }
+    let other = side(header(2), vec![test("c", "1/s for 1s", "")]);
+    let refusal = |a, b| compare(a, b, Tolerance::default()).unwrap_err().to_string();
+    assert!(refusal(&before, &other).contains("no test in common"));
+    assert!(refusal(&before, &before).contains("named twice"));
+    assert!("0.1".parse::<Tolerance>().unwrap_err().to_string().contains("`10%`"));
+}
