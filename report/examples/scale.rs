@@ -21,7 +21,8 @@ type Result<T> = std::result::Result<T, Box<dyn Error>>;
 const RATE: u64 = 200;
 
 fn tick(second: u32, random: &mut fastrand::Rng) -> Tick {
-    let (mut tally, mut health) = (Tally { ok: RATE, ended: RATE, ..Tally::default() }, Health::default());
+    let (mut tally, mut health) =
+        (Tally { ok: RATE, ended: RATE, ..Tally::default() }, Health::default());
     for _ in 0..RATE {
         let (lag, service) = (random.u64(20_000..90_000), (5e6 * (1.0 - random.f64().ln())) as u64);
         tally.latency.record(lag + service);

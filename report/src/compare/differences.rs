@@ -27,7 +27,10 @@ pub(super) fn of_runs(before: &[Snapshot], after: &[Snapshot]) -> Vec<String> {
         differ("phases", |header| if header.quick { "quick" } else { "full length" }.to_owned()),
         differ("fault", |header| header.fault.clone().unwrap_or_else(|| "none".to_owned())),
     ];
-    differences.into_iter().flatten().collect()
+    let ids = before.iter().map(|run| &run.result.header.id);
+    let shared = ids.filter(|id| after.iter().any(|run| run.result.header.id == **id));
+    let shared = shared.map(|id| format!("run {id} is on both sides"));
+    differences.into_iter().flatten().chain(shared).collect()
 }
 
 /// The parts of a plan that decide what the server is put through.

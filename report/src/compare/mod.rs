@@ -12,6 +12,8 @@ pub(crate) use differences::same_plan;
 pub use result::{Change, Comparison, Outcome, RuleChange, Side, TestComparison, Tolerance};
 pub use snapshot::Snapshot;
 
+use std::collections::BTreeSet;
+
 use crate::Result;
 use crate::error::refuse;
 use crate::text::did_you_mean;
@@ -26,9 +28,14 @@ pub fn compare(
     after: &[Snapshot],
     tolerance: Tolerance,
 ) -> Result<Comparison> {
-    let ids: Vec<_> = before.iter().chain(after).map(|run| &run.result.header.id).collect();
-    if let Some(id) = (1..ids.len()).find(|at| ids[..*at].contains(&ids[*at])).map(|at| ids[at]) {
-        refuse!("run {id} is named twice; a comparison needs different runs");
+    for side in [before, after] {
+        let mut ids = BTreeSet::new();
+        if let Some(run) = side.iter().find(|run| !ids.insert(&run.result.header.id)) {
+            refuse!(
+                "run {} is named twice on one side, which would hide noise",
+                run.result.header.id
+            );
+        }
     }
     let (old, new) = (snapshot::test_names(before), snapshot::test_names(after));
     let shared = new.iter().filter(|name| old.contains(name));

@@ -23,6 +23,11 @@ pub struct Share {
 }
 
 impl Share {
+    /// The share, between 0 and 1.
+    pub(crate) fn fraction(self) -> f64 {
+        1.0 / self.of as f64
+    }
+
     /// All arrivals.
     pub const WHOLE: Self = Self { index: 0, of: 1 };
 

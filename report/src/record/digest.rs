@@ -35,14 +35,21 @@ pub struct Resources {
 impl Resources {
     fn push(&mut self, usage: Usage) {
         self.readings.push(usage);
-        if self.readings.len() > MOST_READINGS {
-            self.spacing = (self.spacing * 2).max(Duration::from_secs(2));
+        if self.readings.len() <= MOST_READINGS {
+            return;
+        }
+        // The spacing grows only if it must, or the oldest readings would be thinned to nothing.
+        loop {
             let spacing = self.spacing;
             self.readings.dedup_by(|next, kept| {
                 let near = next.at.saturating_sub(kept.at) < spacing;
                 kept.memory = if near { kept.memory.max(next.memory) } else { kept.memory };
                 near
             });
+            if self.readings.len() <= MOST_READINGS * 3 / 4 {
+                return;
+            }
+            self.spacing = spacing.saturating_mul(2).max(Duration::from_secs(2));
         }
     }
 

@@ -8,6 +8,7 @@ pub mod html;
 pub mod junit;
 pub mod markdown;
 mod overview;
+pub mod prometheus;
 pub mod seconds;
 mod sheet;
 pub mod stage_csv;

@@ -187,8 +187,9 @@ fn differences_and_tests_on_one_side_are_named() {
         assert!(text.contains(named), "{text}");
     }
     let other = side(header(2), vec![test("c", "1/s for 1s", "")]);
+    let twice = [before[0].clone(), before[0].clone()];
     let refusal = |a, b| compare(a, b, Tolerance::default()).unwrap_err().to_string();
     assert!(refusal(&before, &other).contains("no test in common"));
-    assert!(refusal(&before, &before).contains("named twice"));
+    assert!(refusal(&twice, &before).contains("named twice"));
     assert!("0.1".parse::<Tolerance>().unwrap_err().to_string().contains("`10%`"));
 }

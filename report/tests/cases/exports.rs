@@ -7,6 +7,7 @@ use hdrhistogram::serialization::Deserializer;
 use hdrhistogram::serialization::interval_log::{IntervalLogIterator, LogEntry};
 use perfkit_report::record::*;
 use perfkit_report::render::markdown;
+use perfkit_report::render::prometheus::Metrics;
 use perfkit_report::store::{JOURNAL, Run};
 
 use crate::records::*;
@@ -96,4 +97,13 @@ fn a_killed_run_gets_every_report_again() {
     for name in ["report.html", "summary.md", "junit.xml"] {
         assert!(read(name).contains("it was killed"), "{name}");
     }
+}
+
+#[test]
+fn live_metrics_add_up_and_escape_their_labels() {
+    let fate =
+        |n, _| if n < 4 { Fate::Failed(Class::Timeout, 1000 * MS) } else { Fate::Ok(10 * MS) };
+    let mut metrics = Metrics::new("a\"b\\c\nd");
+    entries(&plan("100/s for 2s", &[]), fate).iter().for_each(|entry| metrics.see(entry));
+    insta::assert_snapshot!(metrics);
 }

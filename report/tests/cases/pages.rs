@@ -157,7 +157,10 @@ fn text_from_users_and_servers_stays_text() {
 #[test]
 fn the_page_of_a_day_is_small() {
     let entries = watched(varied(&plan("1/s for 24h", &["p99<1s"]), 1, 20.0, 0.1), 86_400, |_| 0.3);
-    let page = html::run(&run(0, entries));
+    let run = run(0, entries);
+    let readings = &run.tests[0].record.resources["server"].readings;
+    assert!(readings.windows(2).all(|pair| (pair[1].at - pair[0].at).as_secs() <= 64));
+    let page = html::run(&run);
     assert!(page.len() < 3 << 20, "{} bytes", page.len());
     assert_shows("day", &page, &["A point spans 64 s"]);
 }

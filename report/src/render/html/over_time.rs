@@ -115,8 +115,7 @@ fn bands(record: &Record) -> Vec<Band> {
 fn load_charts(lanes: &Lanes<'_>) -> [Chart; 2] {
     let closed = |spot: &Spot<'_>| spot.load.plan.shape.is_closed();
     let planned = lanes.lines(ALL, ("planned", Ink::Grey, Stroke::Dashed), |spot| {
-        let share = spot.load.plan.share.below(1_000_000) as f64 / 1e6;
-        (!closed(spot)).then(|| Some(spot.level() * share))
+        (!closed(spot)).then(|| Some(spot.level() * spot.load.plan.share.fraction()))
     });
     let achieved = lanes.lines(ALL, ("succeeded", Ink::Blue, Stroke::Filled), |spot| {
         Some((spot.seconds > 0.0).then(|| spot.point.ended as f64 / spot.seconds))

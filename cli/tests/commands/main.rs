@@ -1,0 +1,3 @@
+//! The `perfkit` binary, run as a user runs it.
+
+mod history;
