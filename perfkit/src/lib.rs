@@ -1,1 +1,107 @@
-//! Performance tests for realtime servers that run with cargo test.
+//! Performance tests that live beside a server's other tests.
+//!
+//! A test starts a real server, drives load at it, and ends green only if the target was met
+//! *and* the path behaved.
+//!
+//! ```no_run
+//! use perfkit::prelude::*;
+//!
+//! async fn checkout_p99(t: &Test) -> Result<()> {
+//!     let shop = Server::new("target/release/shop").env("PORT", "{port}").ready_at("/readyz");
+//!     let shop = t.start(shop).await?;
+//!     t.load(Profile::constant("500/s").warmup("5s").window("30s"))
+//!         .require("p99<150ms")
+//!         .run(shop.get("/checkout"))
+//!         .await
+//! }
+//!
+//! perfkit::main!(checkout_p99);
+//! ```
+//!
+//! | To | Use |
+//! |---|---|
+//! | start a server, or attach to one | [`Server`], [`Test::start`] |
+//! | say how much load, and what must hold | [`Profile`], [`Load`] |
+//! | send requests | [`Request`], [`Mix`], [`Generated`], [`Data`] |
+//! | run a flow, or anything else that is async | a closure over a [`User`] |
+//! | time delivery to other connections | [`Fanout`], or a [`Tracker`] for a protocol of your own |
+//! | report what only you can judge | [`Test::finding`], [`Test::measure`] |
+
+mod clock;
+#[cfg(feature = "database")]
+mod database;
+mod delivery;
+mod dpop;
+mod fanout;
+mod harness;
+mod http;
+mod load;
+mod recorder;
+mod secrets;
+mod server;
+
+pub use anyhow::{Context, Error, Result, anyhow, bail, ensure};
+pub use clock::Clock;
+#[cfg(feature = "database")]
+pub use database::Database;
+pub use delivery::{Audience, Publication, Receipt, Recipient, Tracker};
+pub use dpop::{Dpop, DpopKey};
+pub use fanout::{Fanout, Subscription};
+#[doc(hidden)]
+pub use harness::Suite;
+pub use harness::{Session, Test};
+pub use http::{Data, Endpoint, Generated, Mix, Request, Response, Trust, WebSocket};
+pub use load::{Arrival, Failure, Load, LoadResult, Step, User};
+pub use perfkit_report as report;
+pub use perfkit_report::judge::Verdict;
+pub use perfkit_report::profile::Profile;
+pub use perfkit_report::rule::Abort;
+pub use perfkit_report::units::Quantity;
+pub use secrets::redact;
+pub use server::{Running, Server};
+pub use tokio_tungstenite::tungstenite::Message;
+
+/// All that most tests need.
+pub mod prelude {
+    pub use crate::{
+        Abort, Context, Data, Fanout, Mix, Profile, Quantity, Request, Result, Server,
+        Subscription, Test, User, Verdict, bail, ensure,
+    };
+}
+
+/// Makes `main` for a test target with `harness = false`.
+///
+/// Name each `async fn(&Test) -> Result<()>`. A suite with required targets first names their
+/// file, from the package's folder: `perfkit::main!(targets = "targets.toml"; first, second)`.
+#[macro_export]
+macro_rules! main {
+    (targets = $targets:literal; $($test:path),+ $(,)?) => {
+        fn main() -> ::std::process::ExitCode {
+            let targets = concat!(env!("CARGO_MANIFEST_DIR"), "/", $targets);
+            $crate::Suite::default().targets(targets)$(.test(stringify!($test), $test))+.main()
+        }
+    };
+    ($($test:path),+ $(,)?) => {
+        fn main() -> ::std::process::ExitCode {
+            $crate::Suite::default()$(.test(stringify!($test), $test))+.main()
+        }
+    };
+}
+
+/// An error for input or a set-up that cannot work, as opposed to a server that misbehaves.
+/// A test that ends with one is `invalid`.
+pub fn refusal(message: impl std::fmt::Display) -> Error {
+    report::Error::new(message).into()
+}
+
+macro_rules! refuse {
+    ($($message:tt)*) => {
+        return Err($crate::report::Error::new(format_args!($($message)*)).into())
+    };
+}
+pub(crate) use refuse;
+
+/// Locks a mutex. A test that panicked must still be cleaned up, so poison is ignored.
+pub(crate) fn lock<T: ?Sized>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

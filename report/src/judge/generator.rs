@@ -77,7 +77,7 @@ pub(super) fn judge_clock(record: &Record) -> Option<Reason> {
     let ends = record.loads.iter().filter_map(|load| load.end.as_ref()?.most_negative);
     let early = millis(ends.max()?);
     let message = match record.clock {
-        None if record.interrupted() => return None,
+        None if record.is_cut_short() => return None,
         None => {
             "deliveries were timed from another clock, whose error bar was never measured".into()
         }

@@ -37,7 +37,9 @@ pub fn judge(record: &Record) -> TestResult {
     checks.extend(rules::check_targets(record, &ladders));
     let analysis = Analysis::of(record, ladders);
     reasons.extend(analysis.reasons(record));
-    reasons.extend(checks.iter().filter_map(Check::reason));
+    // What cut a test short also explains the values that it never reached.
+    let telling = |check: &&Check| check.observed.is_some() || !record.is_cut_short();
+    reasons.extend(checks.iter().filter(telling).filter_map(Check::reason));
     reasons.extend(generator::judge_clock(record));
     if reasons.is_empty() && record.names().is_empty() && record.measures.is_empty() {
         let message = "the test measured nothing: it recorded no sample and no value";
@@ -51,7 +53,10 @@ pub fn judge(record: &Record) -> TestResult {
 fn ending(record: &Record) -> Vec<Reason> {
     let reason = match record.end {
         Some((_, Ending::Finished)) if record.loads.iter().all(|load| load.end.is_some()) => None,
-        Some((_, Ending::Finished)) if !record.findings.is_empty() => None,
+        Some((_, Ending::Broken)) if record.findings.is_empty() => {
+            Some(("incomplete", "the test was cut short"))
+        }
+        Some((_, Ending::Broken)) => None,
         Some((_, Ending::Finished)) => {
             Some(("incomplete", "the test ended while a load was running; await every load"))
         }
@@ -68,8 +73,7 @@ fn ending(record: &Record) -> Vec<Reason> {
 
 fn finding(record: &Record, finding: &FindingCount) -> Option<Reason> {
     let FindingCount { code, blame, count, examples } = finding;
-    let unfinished = record.loads.iter().any(|load| load.end.is_none());
-    if record.allowed.contains(code) && !unfinished {
+    if record.allowed.contains(code) && !record.is_cut_short() {
         return None;
     }
     let mut message = examples.first().unwrap_or(code).clone();

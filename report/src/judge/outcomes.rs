@@ -63,8 +63,10 @@ pub(super) fn judge(record: &Record, number: usize) -> Vec<Reason> {
     let kinds = all.tally.classes.keys().map(|class| Bad::Failed(*class));
     let reason = |bad: Bad| {
         let (count, own) = unallowed(load, bad);
-        // An interrupt has its own reason, which covers the arrivals that it cut off.
-        let cut_off = record.interrupted() && bad == Bad::Failed(Class::Unfinished);
+        // What cut a test short has its own reason, which covers the arrivals that it cut off.
+        let cut_off = record.is_cut_short()
+            && !load.is_complete()
+            && matches!(bad, Bad::Failed(Class::Unfinished) | Bad::Missed);
         if count == 0 || (cut_off && count == own) {
             return None;
         }

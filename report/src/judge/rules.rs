@@ -100,7 +100,7 @@ impl Check {
 
     /// A check with nothing to read, which only a test that was cut short can excuse.
     fn empty(record: &Record, rule: String, limit: Limit, message: String) -> Self {
-        let cut_short = record.interrupted() || record.findings.iter().any(|f| f.code == "error");
+        let cut_short = record.is_cut_short();
         let nothing = Observed::exactly(Quantity::count(0));
         let check = Self {
             observed: None,
@@ -193,8 +193,8 @@ pub(crate) fn check_rule(
     let excused = without_generator(&series.tally);
     match excuse(rule, series, read(&excused), subject) {
         Some(because) => check.ruled(Verdict::Invalid, "generator-lag", &because),
-        None if record.interrupted() && matches!(metric, Metric::Count) => {
-            check.ruled(Verdict::Invalid, "threshold", "the run was interrupted")
+        None if record.is_cut_short() && matches!(metric, Metric::Count) => {
+            check.ruled(Verdict::Invalid, "threshold", "the test was cut short")
         }
         None => check,
     }

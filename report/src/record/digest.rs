@@ -183,6 +183,11 @@ impl Record {
         windows.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end))
     }
 
+    /// Whether the test stopped before its own end, for any reason.
+    pub fn is_cut_short(&self) -> bool {
+        !matches!(self.end, Some((_, Ending::Finished)))
+    }
+
     /// Whether a signal stopped the test.
     pub fn interrupted(&self) -> bool {
         matches!(self.end, Some((_, Ending::Interrupted)))

@@ -80,8 +80,10 @@ pub struct Start {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Ending {
-    /// It ran to its end, or to an error that a finding describes.
+    /// It ran to its end.
     Finished,
+    /// An error, a panic, its time limit or a server's death cut it short, as a finding says.
+    Broken,
     /// A signal stopped it.
     Interrupted,
 }

@@ -39,6 +39,8 @@ pub struct Plan {
     pub abort_delay: Duration,
     /// The most deliveries that one arrival can be owed, where that is known.
     pub audience: Option<u64>,
+    /// The steps of a smoke pass, which its requests and data decide.
+    pub smoke_steps: Option<u64>,
     /// The load's part in a capacity search, if it has one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub probe: Option<Probe>,
@@ -60,6 +62,7 @@ impl Plan {
             abort: Abort::default(),
             abort_delay: Duration::ZERO,
             audience: None,
+            smoke_steps: None,
             probe: None,
         }
     }
@@ -95,7 +98,7 @@ impl Plan {
 
     /// This share's arrivals in the warm-up and the window.
     pub fn planned_with_warmup(&self) -> Option<u64> {
-        Some(self.share.below(self.shape.planned()? + self.warmup_arrivals()))
+        Some(self.share.below(self.smoke_steps.or(self.shape.planned())? + self.warmup_arrivals()))
     }
 
     /// How long the load has held steady by `until`.

@@ -1,0 +1,240 @@
+//! DPoP proofs (RFC 9449).
+
+use std::cell::RefCell;
+use std::collections::hash_map::Entry;
+use std::fmt;
+use std::sync::{Arc, RwLock};
+use std::time::SystemTime;
+
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD as BASE64;
+use jsonwebtoken::crypto::{JwtSigner, aws_lc};
+use jsonwebtoken::{Algorithm, EncodingKey};
+use p256::SecretKey;
+use p256::elliptic_curve::Generate;
+use p256::elliptic_curve::sec1::ToSec1Point;
+use p256::pkcs8::EncodePrivateKey;
+use rustc_hash::FxHashMap;
+use serde::Serialize;
+use serde_json::json;
+use sha2::{Digest, Sha256};
+
+use crate::{Result, refuse, secrets};
+
+const MOST_SIGNERS: usize = 20_000;
+
+thread_local! {
+    /// Parsing a key costs half as much as signing, and a parsed one cannot cross threads.
+    static SIGNERS: RefCell<FxHashMap<u64, Box<dyn JwtSigner>>> = RefCell::default();
+}
+
+fn hash(text: &str) -> String {
+    BASE64.encode(Sha256::digest(text))
+}
+
+/// RFC 7638: the required members, in order, without spaces.
+fn thumbprint(x: &str, y: &str) -> String {
+    hash(&format!(r#"{{"crv":"P-256","kty":"EC","x":"{x}","y":"{y}"}}"#))
+}
+
+/// A P-256 key that signs proofs.
+#[derive(Clone)]
+pub struct DpopKey(Arc<Key>);
+
+struct Key {
+    id: u64,
+    private: EncodingKey,
+    x: String,
+    y: String,
+    /// The encoded JWT header, which is the same in every proof.
+    header: String,
+}
+
+impl DpopKey {
+    /// A fresh key.
+    pub fn generate() -> Result<Self> {
+        Self::new(&SecretKey::generate())
+    }
+
+    /// The key in a PKCS #8 or SEC 1 PEM text.
+    pub fn from_pem(pem: &str) -> Result<Self> {
+        // `openssl ecparam -genkey` puts a block of parameters before the key.
+        let pem = pem.rfind("-----BEGIN").map_or(pem, |start| &pem[start..]).trim();
+        match SecretKey::from_pem(pem) {
+            Ok(key) => Self::new(&key),
+            Err(_) => refuse!("the DPoP key is not an unencrypted P-256 private key in PEM form"),
+        }
+    }
+
+    fn new(key: &SecretKey) -> Result<Self> {
+        let point = key.public_key().to_sec1_point(false);
+        let (x, y) = point.as_bytes()[1..].split_at(32);
+        let private = EncodingKey::from_ec_der(key.to_pkcs8_der()?.as_bytes());
+        let (x, y) = (BASE64.encode(x), BASE64.encode(y));
+        let mut key = Key { id: fastrand::u64(..), private, x, y, header: String::new() };
+        let header = json!({ "typ": "dpop+jwt", "alg": "ES256", "jwk": key.jwk() });
+        key.header = BASE64.encode(header.to_string());
+        Ok(Self(Arc::new(key)))
+    }
+
+    /// The public key as a JWK.
+    pub fn jwk(&self) -> serde_json::Value {
+        self.0.jwk()
+    }
+
+    /// The public key's SHA-256 thumbprint, which a token is bound to.
+    pub fn thumbprint(&self) -> String {
+        thumbprint(&self.0.x, &self.0.y)
+    }
+}
+
+impl Key {
+    fn jwk(&self) -> serde_json::Value {
+        json!({ "kty": "EC", "crv": "P-256", "x": self.x, "y": self.y })
+    }
+
+    fn sign(&self, claims: &Claims<'_>) -> Result<String> {
+        let mut proof = String::with_capacity(640);
+        proof.extend([&self.header, "."]);
+        BASE64.encode_string(serde_json::to_vec(claims)?, &mut proof);
+        let signature = SIGNERS.with_borrow_mut(|signers| {
+            if signers.len() >= MOST_SIGNERS {
+                signers.clear();
+            }
+            // The provider is named, since the default one depends on the user's own features.
+            let make =
+                || (aws_lc::DEFAULT_PROVIDER.signer_factory)(&Algorithm::ES256, &self.private);
+            let signer = match signers.entry(self.id) {
+                Entry::Occupied(kept) => kept.into_mut(),
+                Entry::Vacant(place) => place.insert(make()?),
+            };
+            signer
+                .try_sign(proof.as_bytes())
+                .map_err(|cause| crate::anyhow!("cannot sign: {cause}"))
+        })?;
+        proof.push('.');
+        BASE64.encode_string(signature, &mut proof);
+        Ok(proof)
+    }
+}
+
+#[derive(Serialize)]
+struct Claims<'a> {
+    jti: &'a str,
+    htm: &'a str,
+    htu: &'a str,
+    iat: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    ath: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    nonce: Option<&'a str>,
+}
+
+/// A key, the token bound to it, and the server's latest nonce. Clones share the nonce.
+#[derive(Clone)]
+pub struct Dpop(Arc<Holder>);
+
+struct Holder {
+    key: DpopKey,
+    /// The token and its hash.
+    token: Option<(String, String)>,
+    nonce: RwLock<Option<String>>,
+}
+
+impl Dpop {
+    /// Proofs that go with this access token.
+    pub fn new(key: DpopKey, token: &str) -> Self {
+        secrets::keep(token);
+        Self(Arc::new(Holder {
+            key,
+            token: Some((token.to_owned(), hash(token))),
+            nonce: None.into(),
+        }))
+    }
+
+    /// Proofs with no token, as when asking for one.
+    pub fn without_token(key: DpopKey) -> Self {
+        Self(Arc::new(Holder { key, token: None, nonce: None.into() }))
+    }
+
+    /// The access token.
+    pub fn token(&self) -> Option<&str> {
+        self.0.token.as_ref().map(|(token, _)| token.as_str())
+    }
+
+    /// A fresh proof for one request, over `nonce` or else the server's latest. The URL's query
+    /// and fragment are left out, and a WebSocket's URL is put in its `http` form.
+    pub fn proof(&self, method: &str, url: &str, nonce: Option<&str>) -> Result<String> {
+        let url = url.split(['?', '#']).next().unwrap_or(url);
+        let http_form = url.strip_prefix("ws").map(|rest| format!("http{rest}"));
+        let latest = self.0.nonce.read().ok().and_then(|latest| latest.clone());
+        self.0.key.0.sign(&Claims {
+            jti: &BASE64.encode(secrets::random::<16>()?),
+            htm: method,
+            htu: http_form.as_deref().unwrap_or(url),
+            iat: SystemTime::UNIX_EPOCH.elapsed()?.as_secs(),
+            ath: self.0.token.as_ref().map(|(_, hash)| hash.as_str()),
+            nonce: nonce.or(latest.as_deref()),
+        })
+    }
+
+    /// Takes a nonce from any answer's headers, and says whether there was one.
+    pub(crate) fn learn(&self, headers: &http::HeaderMap) -> bool {
+        let nonce = headers.get("dpop-nonce").and_then(|nonce| nonce.to_str().ok());
+        if let (Some(nonce), Ok(mut latest)) = (nonce, self.0.nonce.write()) {
+            *latest = Some(nonce.to_owned());
+        }
+        nonce.is_some()
+    }
+}
+
+impl fmt::Debug for DpopKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "DpopKey({})", self.thumbprint())
+    }
+}
+
+impl fmt::Debug for Dpop {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Dpop").field(&self.0.key).finish()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use jsonwebtoken::{DecodingKey, Validation};
+
+    use super::*;
+
+    const TOKEN: &str = "Kz~8mXK1EalYznwH-LC-1fBAo.4Ljp~zsPE_NeO.gxU";
+
+    #[test]
+    fn the_rfcs_key_has_the_rfcs_thumbprint() {
+        let x = "l8tFrhx-34tV3hRICRDY9zCkDlpBhF42UQUfWVAWBFs";
+        let y = "9VE4jf_Ok_o64zbTTlcuNJajHmt6v9TDVrU0CdvGRDA";
+        assert_eq!(thumbprint(x, y), "0ZcOCORZNYy-DWpqq30jZyJGHTN0d2HglBV3uiguA4I");
+    }
+
+    #[test]
+    fn a_proof_verifies_with_its_own_key_and_has_the_rfcs_token_hash() {
+        let pem = SecretKey::generate().to_sec1_pem(p256::pkcs8::LineEnding::CRLF).unwrap();
+        let dpop = Dpop::new(DpopKey::from_pem(&pem).unwrap(), TOKEN);
+        let claims = || {
+            let proof = dpop.proof("GET", "wss://chat.test/gateway?v=1#top", Some("n1")).unwrap();
+            let header = jsonwebtoken::decode_header(&proof).unwrap();
+            assert_eq!(header.typ.as_deref(), Some("dpop+jwt"));
+            let mut validation = Validation::new(Algorithm::ES256);
+            validation.required_spec_claims.clear();
+            let key = DecodingKey::from_jwk(&header.jwk.unwrap()).unwrap();
+            jsonwebtoken::decode::<serde_json::Value>(&proof, &key, &validation).unwrap().claims
+        };
+        let first = claims();
+        assert_eq!(first["ath"], "fUHyO2r2Z3DZ53EsNrWBb0xWXoaNy59IiKCAqksmQEo");
+        assert_eq!(
+            [&first["htm"], &first["htu"], &first["nonce"]],
+            ["GET", "https://chat.test/gateway", "n1"]
+        );
+        assert_ne!(first["jti"], claims()["jti"]);
+        assert!(dpop.0.key.jwk().get("d").is_none());
+    }
+}

@@ -1,0 +1,121 @@
+//! A run and its folder.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use chrono::Utc;
+use tokio::sync::watch;
+
+use super::settings::Settings;
+use super::test::{Inner, Life};
+use super::{Test, host, supervise};
+use crate::recorder::Recorder;
+use crate::report::record::{Entry, FORMAT, Start};
+use crate::report::store::{Header, JOURNAL, Run, RunFolder, runs_root};
+use crate::report::targets::Targets;
+use crate::{Context, Result};
+
+const UNOPTIMISED: &str = "This build is not optimised, so the generator's own time is in every figure. \
+    Add to the workspace's Cargo.toml:\n[profile.test]\nopt-level = 3";
+
+/// A run, for a program that drives tests itself, as the `perfkit` command does. Tests under
+/// `cargo test` use [`main!`](crate::main) instead.
+///
+/// Opening one takes over SIGINT and SIGTERM, which then stop a test and keep its results.
+#[derive(Clone)]
+pub struct Session {
+    folder: RunFolder,
+    settings: Settings,
+}
+
+impl Session {
+    /// Starts a run in `out`, or in a new folder under `target/perf`. `command` is stored as the
+    /// way to repeat it, and must hold no secret.
+    pub fn open(out: Option<&Path>, seed: Option<u64>, command: Option<String>) -> Result<Self> {
+        let settings = Settings { out: out.map(Path::to_owned), seed, ..Settings::default() };
+        Self::join(settings, None, None, command)
+    }
+
+    /// Starts a run, or joins the one that has this key.
+    pub(super) fn join(
+        settings: Settings,
+        key: Option<String>,
+        targets: Option<Targets>,
+        command: Option<String>,
+    ) -> Result<Self> {
+        supervise::take_over_process()?;
+        host::raise_descriptor_limit();
+        let joined =
+            key.as_ref().filter(|_| settings.out.is_none()).and_then(|key| folder_with_key(key));
+        let (started, key) = (Utc::now(), key.unwrap_or_else(|| host::key(fastrand::u64(..))));
+        let id = format!(
+            "{}-{key}",
+            started.to_rfc3339_opts(chrono::SecondsFormat::Secs, true).replace(['-', ':'], "")
+        );
+        let path = settings.out.clone().or(joined).unwrap_or_else(|| runs_root().join(&id));
+        let header = Header {
+            format: FORMAT,
+            id,
+            key,
+            started,
+            // Short enough to type, and to survive any JSON reader.
+            seed: settings.seed.unwrap_or_else(|| fastrand::u32(..).into()),
+            quick: settings.quick,
+            fault: settings.fault.clone(),
+            host: host::host(),
+            commit: host::commit(),
+            build: host::build(),
+            command,
+            targets,
+        };
+        Ok(Self { folder: RunFolder::create(&path, header)?, settings })
+    }
+
+    /// The run's folder.
+    pub fn dir(&self) -> &Path {
+        self.folder.path()
+    }
+
+    /// Runs one test to its end, writes every report, and gives the run so far, with this test last.
+    pub fn run(
+        &self,
+        name: &str,
+        body: impl AsyncFnOnce(&Test) -> Result<()> + Send + 'static,
+    ) -> Result<Run> {
+        let (header, dir) = (self.folder.header().clone(), self.folder.add_test(name)?);
+        let targets = header.targets.iter().flat_map(|targets| &targets.targets);
+        let targets = targets.filter(|target| target.test == name).cloned().collect();
+        let start = Start {
+            format: FORMAT,
+            name: name.to_owned(),
+            started: Utc::now(),
+            seed: header.seed,
+            targets,
+        };
+        let recorder = Recorder::start(&dir.join(JOURNAL), name, &Entry::Start(start))?;
+        // Should this process be killed, run.json must not go on saying that all has passed.
+        self.folder.rebuild()?;
+        let (settings, life) = (self.settings.clone(), watch::Sender::new(Life::Running));
+        let test = Test(Arc::new(Inner {
+            settings,
+            header,
+            dir,
+            recorder,
+            life,
+            owned: Mutex::default(),
+        }));
+        if !test.0.header.build.optimised {
+            test.note(UNOPTIMISED);
+        }
+        let ended = supervise::supervise(&test, body);
+        let run = self.folder.rebuild().context("cannot write the reports");
+        ended.and(run)
+    }
+}
+
+fn folder_with_key(key: &str) -> Option<PathBuf> {
+    let folders = std::fs::read_dir(runs_root()).ok()?.flatten();
+    folders
+        .map(|folder| folder.path())
+        .find(|path| path.to_string_lossy().ends_with(&format!("Z-{key}")))
+}

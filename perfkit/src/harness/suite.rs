@@ -1,0 +1,163 @@
+//! The `main` of a test target: libtest's command line, for `cargo test` and nextest.
+
+use std::path::PathBuf;
+use std::pin::Pin;
+use std::process::ExitCode;
+use std::sync::{Arc, OnceLock};
+
+use libtest_mimic::{Arguments, Failed, Trial};
+
+use super::settings::Settings;
+use super::supervise::{signalled, take_over_process};
+use super::{Session, Test, host, lock};
+use crate::report::render::console;
+use crate::report::targets::Targets;
+use crate::report::text::{did_you_mean, printable};
+use crate::{Result, Verdict, bail, redact, refuse};
+
+type Body =
+    Box<dyn for<'a> FnOnce(&'a Test) -> Pin<Box<dyn Future<Output = Result<()>> + 'a>> + Send>;
+
+/// The tests of one target. [`main!`](crate::main) builds it.
+#[derive(Default)]
+#[must_use]
+pub struct Suite {
+    targets: Option<PathBuf>,
+    tests: Vec<(String, Body)>,
+}
+
+/// What the tests of one process share. The run starts when the first has the lock.
+struct Shared {
+    settings: Settings,
+    targets: Option<Targets>,
+    session: OnceLock<Session>,
+}
+
+impl Suite {
+    /// Names the file of required targets.
+    pub fn targets(self, path: impl Into<PathBuf>) -> Self {
+        Self { targets: Some(path.into()), ..self }
+    }
+
+    /// Adds a test, which is named after the last part of its path.
+    pub fn test(
+        mut self,
+        path: &str,
+        body: impl AsyncFnOnce(&Test) -> Result<()> + Send + 'static,
+    ) -> Self {
+        let name = path.rsplit("::").next().unwrap_or(path).trim().to_owned();
+        self.tests.push((name, Box::new(|test| Box::pin(body(test)))));
+        self
+    }
+
+    /// Lists or runs the tests that the command line selects.
+    pub fn main(self) -> ExitCode {
+        // libtest's newer spelling, which libtest-mimic lacks.
+        let words = std::env::args()
+            .map(|word| if word == "--no-capture" { "--nocapture".to_owned() } else { word });
+        self.run(&Arguments { test_threads: Some(1), ..Arguments::from_iter(words) })
+            .unwrap_or_else(|error| {
+                anstream::eprintln!("error: {}", describe(&error));
+                ExitCode::from(101)
+            })
+    }
+
+    fn run(self, arguments: &Arguments) -> Result<ExitCode> {
+        let names: Vec<_> = self.tests.iter().map(|(name, _)| name.clone()).collect();
+        let stand_ins: Vec<_> = names.iter().map(|name| Trial::test(name, || Ok(()))).collect();
+        let selected = stand_ins
+            .iter()
+            .any(|trial| !arguments.is_filtered_out(trial) && !arguments.is_ignored(trial));
+        if arguments.list || !selected {
+            if let (false, Some(filter)) = (arguments.list, &arguments.filter) {
+                // Not an error: the filter reaches every test binary, and may match in another.
+                anstream::eprintln!(
+                    "no perf test here matches `{}`{}",
+                    printable(filter),
+                    did_you_mean(filter, &names)
+                );
+            }
+            return Ok(libtest_mimic::run(arguments, stand_ins).exit_code());
+        }
+        let shared = Arc::new(Shared::check(self.targets, &names)?);
+        let trial = |(name, body): (String, Body)| {
+            let shared = shared.clone();
+            Trial::test(name.clone(), move || {
+                shared.run(&name, body).map_err(|error| Failed::from(describe(&error)))
+            })
+        };
+        let conclusion = libtest_mimic::run(arguments, self.tests.into_iter().map(trial).collect());
+        if let Some(session) = shared.session.get() {
+            anstream::println!(
+                "Results are in {}",
+                printable(&session.dir().display().to_string())
+            );
+        }
+        Ok(conclusion.exit_code())
+    }
+}
+
+fn describe(error: &crate::Error) -> String {
+    printable(&redact(&format!("{error:#}")))
+}
+
+impl Shared {
+    /// Refuses, once and before any test, all that can be known to be wrong.
+    fn check(targets: Option<PathBuf>, names: &[String]) -> Result<Self> {
+        let settings = Settings::from_environment()?;
+        let read = targets.as_deref().map(Targets::read).transpose()?;
+        for (path, target) in targets
+            .iter()
+            .zip(&read)
+            .flat_map(|(path, read)| read.targets.iter().map(move |t| (path, t)))
+        {
+            if !names.contains(&target.test) {
+                let (path, hint) = (path.display(), did_you_mean(&target.test, names));
+                refuse!(
+                    "{path}: target `{}` needs a test named `{}`, and there is none{hint}",
+                    target.name,
+                    target.test
+                );
+            }
+        }
+        #[cfg(feature = "database")]
+        crate::database::check(&settings.database, settings.postgres_bin.as_deref())?;
+        take_over_process()?;
+        let shared = Self { settings, targets: read, session: OnceLock::new() };
+        if shared.settings.out.is_some() {
+            shared.session()?;
+        }
+        Ok(shared)
+    }
+
+    fn session(&self) -> Result<&Session> {
+        if let Some(session) = self.session.get() {
+            return Ok(session);
+        }
+        let session = Session::join(
+            self.settings.clone(),
+            host::invocation_key(),
+            self.targets.clone(),
+            None,
+        )?;
+        Ok(self.session.get_or_init(|| session))
+    }
+
+    fn run(&self, name: &str, body: Body) -> Result<()> {
+        if signalled() {
+            bail!("not run, since the run was interrupted");
+        }
+        anstream::println!();
+        let _lock = lock::take(&self.settings, name)?;
+        let run = self.session()?.run(name, async move |test| body(test).await)?.result;
+        let Some(result) = run.tests.iter().rfind(|test| test.name == name) else {
+            bail!("its record is gone")
+        };
+        anstream::println!("\n{}", console::test(result));
+        if result.verdict != Verdict::Pass {
+            let codes: Vec<_> = result.reasons.iter().map(|reason| reason.code.as_str()).collect();
+            bail!("{}: {}", result.verdict, codes.join(", "));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,234 @@
+//! What a test's code is given.
+
+use std::fmt::Display;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use tokio::sync::watch;
+
+use super::settings::Settings;
+use crate::recorder::Recorder;
+use crate::report::record::{Blame, Ending, Entry, Journal, Measure, Record};
+use crate::report::store::{Header, JOURNAL};
+use crate::server::{Process, Scratch};
+use crate::{Clock, Load, Quantity, Result, Running, Server, bail, lock, redact};
+
+/// One running test: its servers, loads and findings. Cloning is cheap.
+#[derive(Clone)]
+pub struct Test(pub(super) Arc<Inner>);
+
+pub(super) struct Inner {
+    pub settings: Settings,
+    pub header: Header,
+    pub dir: PathBuf,
+    pub recorder: Recorder,
+    pub life: watch::Sender<Life>,
+    pub owned: Mutex<Owned>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Life {
+    Running,
+    Stopping,
+    Ended,
+}
+
+type CleanUp = Box<dyn FnOnce() -> Result<()> + Send>;
+
+/// What must be ended or removed after the test, however it ends.
+#[derive(Default)]
+pub(super) struct Owned {
+    pub processes: Vec<Arc<Process>>,
+    /// The processes whose death fails the test.
+    pub watched: Vec<Arc<Process>>,
+    pub clean_ups: Vec<CleanUp>,
+    pub scratches: Vec<Scratch>,
+    /// The time that the test's loads and starts have asked for.
+    pub allowance: Duration,
+    servers: usize,
+}
+
+impl Test {
+    /// Starts a server, or attaches to one, and waits until it is ready.
+    pub async fn start(&self, server: Server) -> Result<Running> {
+        Running::start(self, server).await
+    }
+
+    /// A load with this [`Profile`](crate::Profile), to be given rules and run.
+    pub fn load(&self, profile: impl Into<Load>) -> Load<Self> {
+        profile.into().within(self.clone())
+    }
+
+    /// Whether `PERF_QUICK` asks for short phases. The test chooses them.
+    pub fn is_quick(&self) -> bool {
+        self.0.header.quick
+    }
+
+    /// The fault that `PERF_FAULT` asks the server to show. The test passes it on.
+    pub fn fault(&self) -> Option<&str> {
+        self.0.header.fault.as_deref()
+    }
+
+    /// The run's seed, for anything random.
+    pub fn seed(&self) -> u64 {
+        self.0.header.seed
+    }
+
+    /// The test's own subfolder of the run.
+    pub fn dir(&self) -> &Path {
+        &self.0.dir
+    }
+
+    /// Shows what the test is doing now.
+    pub fn phase(&self, phase: &str) {
+        self.0.recorder.phase(&redact(phase));
+    }
+
+    /// Declares a condition on the path, so that reports list it even when it holds. A finding or
+    /// a failed request with this code trips it.
+    pub fn gate(&self, code: &str, holds: &str) {
+        self.0.recorder.write(Entry::Gate { code: code.to_owned(), holds: holds.to_owned() });
+    }
+
+    /// Reports that the server misbehaved, which fails the test with this reason code. The test goes on.
+    pub fn finding(&self, code: &str, message: impl Display) {
+        self.0.recorder.finding(code, Blame::Server, 1, || message.to_string());
+    }
+
+    /// Reports that the run can say nothing about the server, which makes it invalid. The test goes on.
+    pub fn invalid(&self, code: &str, message: impl Display) {
+        self.0.recorder.finding(code, Blame::Generator, 1, || message.to_string());
+    }
+
+    /// Lets findings with this code, such as `duplicate`, be counted without failing the test.
+    pub fn allow(&self, code: &str) {
+        self.0.recorder.write(Entry::Allow(code.to_owned()));
+    }
+
+    /// Records a single value, taken from so many readings. A required target of this name is
+    /// held against it.
+    pub fn measure(&self, name: &str, value: impl Into<Quantity>, samples: u64) {
+        match value.into() {
+            quantity if quantity.value.is_finite() => {
+                self.0.recorder.write(Entry::Measure(Measure {
+                    name: name.to_owned(),
+                    quantity,
+                    samples,
+                }));
+            }
+            quantity => {
+                self.invalid("error", format_args!("`{name}` was measured as {}", quantity.value))
+            }
+        }
+    }
+
+    /// Records a fact about the set-up. A milestone demands that `durable` is `true`.
+    pub fn fact(&self, name: &str, value: impl Display) {
+        self.0.recorder.write(Entry::Fact(name.to_owned(), redact(&value.to_string())));
+    }
+
+    /// Adds a remark to the test's report.
+    pub fn note(&self, note: impl Display) {
+        self.0.recorder.write(Entry::Note(redact(&note.to_string())));
+    }
+
+    /// Masks this value in logs and messages from now on.
+    pub fn secret(&self, value: &str) {
+        crate::secrets::keep(value);
+    }
+
+    /// Records the error bar of the clock that deliveries were timed from, as measured before and
+    /// after the load. It is added to their judged value.
+    pub fn clock(&self, before: &Clock, after: &Clock) {
+        self.0.recorder.write(Entry::Clock(before.against(after)));
+    }
+
+    /// All that the test has recorded, as if it ended now.
+    pub async fn record(&self) -> Result<Record> {
+        let journal = Journal::File(self.0.dir.join(JOURNAL));
+        let record = tokio::task::spawn_blocking(move || Record::read(&journal)).await??;
+        let at = record.window().map_or(Duration::ZERO, |window| window.end);
+        Ok(Record { end: Some((at, Ending::Finished)), ..record })
+    }
+
+    pub(crate) fn recorder(&self) -> &Recorder {
+        &self.0.recorder
+    }
+
+    #[cfg(feature = "database")]
+    pub(crate) fn settings(&self) -> &Settings {
+        &self.0.settings
+    }
+
+    /// Whether a signal, the time limit or a server's death is ending the test.
+    pub(crate) fn is_stopping(&self) -> bool {
+        *self.0.life.borrow() > Life::Running
+    }
+
+    pub(crate) async fn stopping(&self) {
+        let _ = self.0.life.subscribe().wait_for(|life| *life >= Life::Stopping).await;
+    }
+
+    pub(crate) async fn ended(&self) {
+        let _ = self.0.life.subscribe().wait_for(|life| *life == Life::Ended).await;
+    }
+
+    /// Extends the default time limit by the length of something that the test has planned.
+    pub(crate) fn allow_time(&self, time: Duration) {
+        lock(&self.0.owned).allowance += time;
+    }
+
+    pub(crate) fn next_server_name(&self) -> String {
+        let mut owned = lock(&self.0.owned);
+        owned.servers += 1;
+        if owned.servers == 1 { "server".to_owned() } else { format!("server {}", owned.servers) }
+    }
+
+    /// A new folder outside the run, which is removed after the test.
+    pub(crate) fn scratch(&self) -> Result<PathBuf> {
+        let scratch = Scratch::new()?;
+        let path = scratch.path().to_owned();
+        lock(&self.0.owned).scratches.push(scratch);
+        Ok(path)
+    }
+
+    /// Starts a process, on as many CPUs as the reference host has, and keeps its log and resources.
+    pub(crate) fn spawn(&self, name: &str, command: Command, quit: bool) -> Result<Arc<Process>> {
+        let mut owned = lock(&self.0.owned);
+        if self.is_stopping() {
+            bail!("the test was stopped");
+        }
+        let cpus = self.0.header.targets.as_ref().and_then(|targets| Some(targets.reference?.cpus));
+        let log = self.0.dir.join(format!("{}.log", name.replace(' ', "-")));
+        let process = Arc::new(Process::spawn(name, command, &log, cpus, quit)?);
+        owned.processes.push(process.clone());
+        self.0.recorder.follow(name, process.tree);
+        Ok(process)
+    }
+
+    /// From now on, this process's death fails the test.
+    pub(crate) fn watch(&self, process: &Arc<Process>) {
+        lock(&self.0.owned).watched.push(process.clone());
+    }
+
+    /// Reports each watched process that has died, and then stops the test.
+    pub(crate) fn notice_deaths(&self) {
+        lock(&self.0.owned).watched.retain(|process| {
+            let Some(death) = process.death() else { return true };
+            self.finding("server-died", death);
+            self.advance(Life::Stopping);
+            false
+        });
+    }
+
+    #[cfg(feature = "database")]
+    pub(crate) fn at_end(&self, clean_up: impl FnOnce() -> Result<()> + Send + 'static) {
+        lock(&self.0.owned).clean_ups.push(Box::new(clean_up));
+    }
+
+    pub(super) fn advance(&self, to: Life) {
+        self.0.life.send_modify(|life| *life = to.max(*life));
+    }
+}

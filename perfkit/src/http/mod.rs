@@ -1,0 +1,30 @@
+//! Requests, and the connections that carry them.
+//!
+//! Measured requests go over hyper's connection API, one connection to a user, with no pool,
+//! redirect, proxy or retry in between. Set-up calls go through reqwest.
+
+mod browser;
+mod connection;
+mod data;
+mod endpoint;
+mod origin;
+mod render;
+mod request;
+mod response;
+mod steps;
+mod template;
+mod tls;
+mod websocket;
+
+pub(crate) use browser::Browser;
+pub(crate) use connection::open_stream;
+pub use data::Data;
+pub use endpoint::Endpoint;
+pub(crate) use render::Rendered;
+pub use request::Request;
+pub use response::Response;
+pub use steps::{Generated, Mix};
+pub(crate) use template::{Escape, Place, RESERVED, Scope, Template};
+pub use tls::Trust;
+pub use websocket::WebSocket;
+pub(crate) use websocket::{LARGEST_FRAME, open_socket};

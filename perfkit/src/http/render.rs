@@ -1,0 +1,157 @@
+//! Checks a request before the load, and fills it in for each arrival.
+
+use bytes::Bytes;
+use http::header::{ACCEPT, CONTENT_TYPE, HOST, USER_AGENT};
+use http::{HeaderName, HeaderValue, Uri};
+use http_body_util::Full;
+
+use super::{Place, Request, Scope, Template};
+use crate::report::record::Class;
+use crate::{Arrival, Data, Failure, Result, refuse, secrets};
+
+const DPOP: HeaderName = HeaderName::from_static("dpop");
+/// Of a data file's values that go into headers and queries, so many are masked in servers' logs.
+const MOST_SECRET_ROWS: usize = 20_000;
+
+/// A request that is ready to send.
+#[derive(Clone)]
+pub struct Rendered {
+    pub(super) head: http::request::Parts,
+    pub(super) body: Bytes,
+}
+
+impl Rendered {
+    pub(super) fn into_http(self) -> http::Request<Full<Bytes>> {
+        http::Request::from_parts(self.head, Full::new(self.body))
+    }
+
+    pub(super) fn target(&self) -> &str {
+        self.head.uri.path_and_query().map_or("/", |target| target.as_str())
+    }
+
+    /// Its query values and header values.
+    pub(crate) fn secrets(&self) -> Vec<String> {
+        let pairs = self.head.uri.query().into_iter().flat_map(|query| query.split('&'));
+        let query =
+            pairs.map(|pair| pair.split_once('=').map_or(pair, |(_, value)| value).to_owned());
+        let headers = self
+            .head
+            .headers
+            .iter()
+            .filter(|(name, _)| ![HOST, USER_AGENT, CONTENT_TYPE, ACCEPT, DPOP].contains(name));
+        query
+            .chain(headers.map(|(_, value)| String::from_utf8_lossy(value.as_bytes()).into_owned()))
+            .collect()
+    }
+}
+
+impl Request {
+    fn templates(&self) -> impl Iterator<Item = &Template> {
+        let headers = self.0.header_templates.iter().map(|(_, template)| template);
+        headers.chain([&self.0.target]).chain(&self.0.body_template)
+    }
+
+    pub(crate) fn has_id(&self) -> bool {
+        self.templates().any(Template::has_id)
+    }
+
+    pub(crate) fn is_websocket(&self) -> bool {
+        self.0.websocket
+    }
+
+    /// Refuses a request that cannot be sent from this place, and learns its secrets.
+    pub(crate) fn vet(&self, place: Place, data: Option<&Data>) -> Result<()> {
+        if let Some(mistake) = &self.0.mistake {
+            return Err(mistake.clone().into());
+        }
+        if self.is_websocket() && place != Place::Subscription {
+            refuse!(
+                "`{self}` is a WebSocket's URL, which takes a subscription, and frames to publish"
+            );
+        }
+        self.templates().try_for_each(|template| template.check(place, data))?;
+        // The system's certificates are read now, and not in the first sample.
+        self.0.origin.trust();
+        if let Some(data) = data {
+            self.vet_rows(data)?;
+        }
+        let first = self.render(&Scope::of(&Arrival::lone(), data)).map_err(crate::refusal)?;
+        first.secrets().iter().for_each(|secret| secrets::keep(secret));
+        Ok(())
+    }
+
+    fn vet_rows(&self, data: &Data) -> Result<()> {
+        for (header, template) in &self.0.header_templates {
+            for name in template.columns() {
+                let column = data.column(name)?;
+                for (row, value) in (0..data.rows()).map(|row| (row, data.cell(row as u64, column)))
+                {
+                    if value.contains(|c: char| c.is_ascii_control() && c != '\t') {
+                        let (file, row) = (data.name(), row + 1);
+                        refuse!(
+                            "{file}, data row {row}: `{name}` holds a line break, so it cannot go in the header `{header}`"
+                        );
+                    }
+                    if row < MOST_SECRET_ROWS {
+                        secrets::keep(value);
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub(crate) fn render(&self, scope: &Scope<'_>) -> Result<Rendered, Failure> {
+        self.fill(scope)
+            .map_err(|error| Failure { refused: true, ..Failure::new(Class::Check, error) })
+    }
+
+    fn fill(&self, scope: &Scope<'_>) -> Result<Rendered> {
+        let parts = &*self.0;
+        if let Some(mistake) = &parts.mistake {
+            return Err(mistake.clone().into());
+        }
+        let (mut head, ()) = http::Request::new(()).into_parts();
+        head.method = parts.method.clone();
+        head.uri = match &parts.uri {
+            Some(uri) => uri.clone(),
+            None => Uri::from_maybe_shared(Bytes::from(parts.target.render(scope)?))?,
+        };
+        head.headers = parts.headers.clone();
+        for (name, template) in &parts.header_templates {
+            let value = HeaderValue::from_maybe_shared(Bytes::from(template.render(scope)?));
+            head.headers.insert(
+                name,
+                value
+                    .map_err(|_| crate::anyhow!("the header `{name}` holds a control character"))?,
+            );
+        }
+        let body = match &parts.body_template {
+            Some(template) => template.render(scope)?.into(),
+            None => parts.body.clone(),
+        };
+        // hyper leaves the length out of an empty body, and some servers then refuse a POST.
+        if body.is_empty()
+            && matches!(parts.method, http::Method::POST | http::Method::PUT | http::Method::PATCH)
+        {
+            head.headers.insert(http::header::CONTENT_LENGTH, HeaderValue::from_static("0"));
+        }
+        let mut rendered = Rendered { head, body };
+        self.sign(&mut rendered)?;
+        Ok(rendered)
+    }
+
+    /// Gives it a fresh DPoP proof, if it takes one.
+    pub(super) fn sign(&self, rendered: &mut Rendered) -> Result<()> {
+        if let Some(dpop) = &self.0.dpop {
+            let proof = dpop.proof(
+                self.0.method.as_str(),
+                &self.0.origin.url(rendered.head.uri.path()),
+                None,
+            )?;
+            rendered.head.headers.insert(DPOP, HeaderValue::from_maybe_shared(Bytes::from(proof))?);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,278 @@
+//! A request as users write it.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use http::header::{AUTHORIZATION, CONTENT_LENGTH, CONTENT_TYPE, HOST, USER_AGENT};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, Uri};
+
+use super::origin::{Address, Origin, split_target};
+use super::{Escape, Response, Template, Trust};
+use crate::report::text::read_bytes;
+use crate::report::{self, Error};
+use crate::secrets::mask_shapes;
+use crate::{Dpop, Result, refuse};
+
+const LARGEST_BODY: u64 = 256 << 20;
+
+pub(super) type Check = Arc<dyn Fn(&Response) -> Result<()> + Send + Sync>;
+
+/// An HTTP request, or a WebSocket's opening one. Cloning is cheap.
+///
+/// The URL, header values and a text body are templates:
+///
+/// | Placeholder | Stands for |
+/// |---|---|
+/// | `{{id}}` | text unique to the arrival |
+/// | `{{user}}` | the user's number |
+/// | `{{env.NAME}}` | an environment variable |
+/// | `{{data.COLUMN}}` | the arrival's row of the load's [`Data`](crate::Data) |
+/// | `{{var.NAME}}` | what the flow gave [`User::set`](crate::User::set) |
+/// | `{{subscriber}}`, `{{room}}` | their numbers, in a [`Fanout`](crate::Fanout) |
+///
+/// A value is escaped for the URL, JSON, form or markup that it lands in. A mistake is kept until
+/// the request is used.
+#[derive(Clone, Default)]
+#[must_use]
+pub struct Request(pub(super) Arc<Parts>);
+
+#[derive(Clone, Default)]
+pub(super) struct Parts {
+    pub method: Method,
+    pub origin: Arc<Origin>,
+    pub websocket: bool,
+    pub target: Template,
+    /// The target, if it never changes.
+    pub uri: Option<Uri>,
+    pub headers: HeaderMap,
+    pub header_templates: Vec<(HeaderName, Template)>,
+    pub body: Bytes,
+    pub body_template: Option<Template>,
+    /// A text body is parsed again if the content type comes after it.
+    body_text: Option<String>,
+    typed: bool,
+    pub dpop: Option<Dpop>,
+    pub statuses: Vec<u16>,
+    pub checks: Vec<Check>,
+    pub name: String,
+    /// The URL as it was written, up to its path; and from there.
+    written: (Arc<str>, String),
+    pub mistake: Option<Error>,
+}
+
+impl Request {
+    /// A request with any method.
+    pub fn new(method: &str, url: &str) -> Self {
+        let (start, path) = split_target(url.trim());
+        Self::default().edit(|parts| {
+            let Address { origin, websocket, login, target } = Address::parse(url)?;
+            parts.set_header(HOST, &origin.authority)?;
+            parts.headers.insert(USER_AGENT, HeaderValue::from_static("perfkit"));
+            login.iter().try_for_each(|login| parts.set_header(AUTHORIZATION, login))?;
+            (parts.origin, parts.websocket, parts.written.0) =
+                (origin.into(), websocket, start.into());
+            parts.aim(method, &target, path)
+        })
+    }
+
+    /// A `GET` request, or with a `ws://` or `wss://` URL a WebSocket's.
+    pub fn get(url: &str) -> Self {
+        Self::new("GET", url)
+    }
+
+    /// A `POST` request.
+    pub fn post(url: &str) -> Self {
+        Self::new("POST", url)
+    }
+
+    pub(super) fn edit(mut self, change: impl FnOnce(&mut Parts) -> report::Result<()>) -> Self {
+        let parts = Arc::make_mut(&mut self.0);
+        if parts.mistake.is_none() {
+            parts.mistake = change(parts).err();
+        }
+        self
+    }
+
+    fn set(mut self, change: impl FnOnce(&mut Parts)) -> Self {
+        change(Arc::make_mut(&mut self.0));
+        self
+    }
+
+    /// The name of its series. By default it is the method and path, such as `GET /cart`.
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    /// Names its series.
+    pub fn named(self, name: &str) -> Self {
+        self.set(|parts| parts.name = name.trim().to_owned())
+    }
+
+    /// Sets a header, in place of any of that name.
+    pub fn header(self, name: &str, value: &str) -> Self {
+        self.edit(|parts| {
+            let Ok(name) = HeaderName::try_from(name.trim()) else {
+                refuse!("a header's name is not valid: it may hold only letters, digits and `-_.`");
+            };
+            if name == CONTENT_LENGTH {
+                refuse!("Content-Length is set from the body; leave the header out");
+            }
+            let retyped = name == CONTENT_TYPE;
+            parts.typed |= retyped;
+            parts.set_header(name, value.trim())?;
+            parts.body_text.take_if(|_| retyped).map_or(Ok(()), |text| parts.set_text(text))
+        })
+    }
+
+    /// Sends `Authorization: Bearer TOKEN`.
+    pub fn bearer(self, token: &str) -> Self {
+        self.header("authorization", &format!("Bearer {}", token.trim()))
+    }
+
+    /// Sends the token with a fresh proof each time, signed before the due time. When the server
+    /// demands a nonce, the request is sent once more with it, within the same sample.
+    pub fn dpop(self, dpop: &Dpop) -> Self {
+        let request = self.set(|parts| parts.dpop = Some(dpop.clone()));
+        match dpop.token() {
+            Some(token) => request.header("authorization", &format!("DPoP {token}")),
+            None => request,
+        }
+    }
+
+    /// Checks the server's certificate against these authorities.
+    pub fn trust(self, trust: &Trust) -> Self {
+        self.set(|parts| Arc::make_mut(&mut parts.origin).trust = Some(trust.clone()))
+    }
+
+    /// A text body. One that holds JSON is sent as `application/json`, unless a header says otherwise.
+    pub fn body(self, template: &str) -> Self {
+        self.edit(|parts| parts.set_text(template.to_owned()))
+    }
+
+    /// A body that is sent as it is, with no placeholders.
+    pub fn bytes(self, body: impl Into<Bytes>) -> Self {
+        self.set(|parts| {
+            (parts.body, parts.body_template, parts.body_text) = (body.into(), None, None)
+        })
+    }
+
+    /// A JSON body that is sent as it is, with no placeholders.
+    pub fn json(self, value: &impl serde::Serialize) -> Self {
+        match serde_json::to_vec(value) {
+            Ok(body) => self.bytes(body).header("content-type", "application/json"),
+            Err(cause) => self.edit(|_| refuse!("the body cannot be written as JSON: {cause}")),
+        }
+    }
+
+    /// The body in a file of up to 256 MiB: a template if it is UTF-8 text, and else as it is.
+    pub fn body_file(self, path: impl AsRef<Path>) -> Self {
+        match read_bytes(path.as_ref(), LARGEST_BODY).map(String::from_utf8) {
+            Ok(Ok(text)) => self.body(text.trim_start_matches('\u{feff}')),
+            Ok(Err(binary)) => self.bytes(binary.into_bytes()),
+            Err(mistake) => self.edit(|_| Err(mistake)),
+        }
+    }
+
+    /// Counts this status as success, in place of any 2xx. Call it again to add another.
+    pub fn expect_status(self, status: u16) -> Self {
+        self.edit(|parts| {
+            if !(100..1000).contains(&status) {
+                refuse!("{status} is not an HTTP status");
+            }
+            parts.statuses.push(status);
+            Ok(())
+        })
+    }
+
+    /// Fails an answer whose body lacks this text.
+    pub fn expect_body(self, text: &str) -> Self {
+        let finder = memchr::memmem::Finder::new(text).into_owned();
+        self.check(move |response| {
+            let text: Cow<'_, str> = String::from_utf8_lossy(finder.needle());
+            crate::ensure!(finder.find(response.body()).is_some(), "the body lacks `{text}`");
+            Ok(())
+        })
+    }
+
+    /// Fails an answer for which `check` returns an error. It runs after the time is taken.
+    pub fn check(self, check: impl Fn(&Response) -> Result<()> + Send + Sync + 'static) -> Self {
+        self.set(|parts| parts.checks.push(Arc::new(check)))
+    }
+}
+
+impl Parts {
+    /// Sets the method and the target, which `written` spells as the user did.
+    pub fn aim(&mut self, method: &str, target: &str, written: &str) -> report::Result<()> {
+        let Ok(method) = Method::from_bytes(method.trim().to_uppercase().as_bytes()) else {
+            refuse!("`{method}` is not an HTTP method");
+        };
+        let target = target.split('#').next().unwrap_or_default();
+        let slash = if target.starts_with('/') { "" } else { "/" };
+        self.target = Template::parse(&[slash, target].concat(), Escape::Url)?;
+        let uri = self.target.fixed().map(Uri::try_from).transpose();
+        self.uri =
+            uri.map_err(|cause| Error::new(format_args!("the URL's path is wrong: {cause}")))?;
+        let path = written.split(['?', '#']).next().filter(|path| !path.is_empty());
+        self.name = [method.as_str(), " ", path.unwrap_or("/")].concat();
+        (self.method, self.written.1) = (method, written.to_owned());
+        Ok(())
+    }
+
+    fn set_header(&mut self, name: HeaderName, value: &str) -> report::Result<()> {
+        self.headers.remove(&name);
+        self.header_templates.retain(|(known, _)| *known != name);
+        let template = Template::parse(value, Escape::Plain)?;
+        match template.fixed().map(HeaderValue::from_bytes) {
+            Some(Ok(value)) => drop(self.headers.insert(name, value)),
+            Some(Err(_)) => refuse!(
+                "the value of the header `{name}` holds a line break or another control character"
+            ),
+            None => self.header_templates.push((name, template)),
+        }
+        Ok(())
+    }
+
+    fn set_text(&mut self, text: String) -> report::Result<()> {
+        let given = self.headers.get(CONTENT_TYPE).filter(|_| self.typed);
+        let escape = Escape::of(&text, given.and_then(|kind| kind.to_str().ok()));
+        if !self.typed && (escape == Escape::Json || text.trim() == "{}") {
+            self.headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        }
+        let template = Template::parse(&text, escape)?;
+        (self.body, self.body_template) = match template.fixed() {
+            Some(fixed) => (Bytes::copy_from_slice(fixed), None),
+            None => (Bytes::new(), Some(template)),
+        };
+        self.body_text = Some(text);
+        Ok(())
+    }
+}
+
+/// The method, the URL as it was written, and the names of the headers: nothing secret.
+impl fmt::Display for Request {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Parts { method, written: (start, path), headers, header_templates, .. } = &*self.0;
+        write!(f, "{method} {}", mask_shapes(&format!("{start}{path}").replace(' ', "%20")))?;
+        let names = headers.keys().chain(header_templates.iter().map(|(name, _)| name));
+        let names: Vec<_> = names
+            .filter(|name| ![HOST, USER_AGENT].contains(name))
+            .map(HeaderName::as_str)
+            .collect();
+        if !names.is_empty() {
+            write!(f, " with {}", names.join(", "))?;
+        }
+        match self.0.body_text.as_ref().map_or(self.0.body.len(), String::len) {
+            0 => Ok(()),
+            size => write!(f, " and a body of {}", crate::Quantity::bytes(size as u64)),
+        }
+    }
+}
+
+impl fmt::Debug for Request {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Request({self})")
+    }
+}

@@ -1,0 +1,159 @@
+//! Requests as the steps of a load.
+
+use super::{Place, Rendered, Request, Response, Scope};
+use crate::load::Outline;
+use crate::report::units::show_number;
+use crate::{Arrival, Data, Failure, Result, Step, User, refuse};
+
+impl Step for Request {
+    type Prepared = Result<Rendered, Failure>;
+
+    fn outline(&self, data: Option<&Data>) -> Result<Outline> {
+        Mix::from(self.clone()).outline(data)
+    }
+
+    #[inline]
+    fn prepare(&self, arrival: &Arrival, data: Option<&Data>) -> Self::Prepared {
+        self.render(&Scope::of(arrival, data))
+    }
+
+    async fn perform(&self, rendered: Self::Prepared, user: &mut User) -> Result<(), Failure> {
+        user.perform(self, rendered, false).await.map(drop)
+    }
+}
+
+/// Requests in fixed shares, spread evenly through the load. Each has its own series.
+///
+/// ```
+/// # use perfkit::prelude::*;
+/// let shop = perfkit::Endpoint::new("http://127.0.0.1:8080");
+/// let mix = Mix::new().with(9.0, shop.get("/items")).with(1.0, shop.post("/orders"));
+/// ```
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Mix(Vec<(f64, Request)>);
+
+impl Mix {
+    /// A mix with no requests yet.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds a request, whose share is its weight over the sum of all weights.
+    pub fn with(mut self, weight: impl Into<f64>, request: Request) -> Self {
+        self.0.push((weight.into(), request));
+        self
+    }
+}
+
+impl From<Request> for Mix {
+    fn from(request: Request) -> Self {
+        Self::new().with(1, request)
+    }
+}
+
+impl Step for Mix {
+    type Prepared = Result<Rendered, Failure>;
+
+    fn outline(&self, data: Option<&Data>) -> Result<Outline> {
+        if self.0.is_empty() {
+            refuse!("the mix has no requests");
+        }
+        let whole: f64 = self.0.iter().map(|(weight, _)| weight).sum();
+        let mut outline = Outline { other_series: Some(Vec::new()), ..Outline::default() };
+        for (weight, request) in &self.0 {
+            request.vet(Place::Step, data)?;
+            if !(*weight > 0.0 && whole.is_finite()) {
+                refuse!(
+                    "`{}` has a weight of {weight}; a weight must be a number above 0",
+                    request.name()
+                );
+            }
+            let share =
+                (self.0.len() > 1).then(|| format!(" ({}%)", show_number(weight / whole * 100.0)));
+            outline.variants.push((request.name().to_owned(), *weight));
+            outline.requests.push(format!("{request}{}", share.unwrap_or_default()));
+        }
+        Ok(outline)
+    }
+
+    #[inline]
+    fn prepare(&self, arrival: &Arrival, data: Option<&Data>) -> Self::Prepared {
+        self.0[usize::from(arrival.variant)].1.prepare(arrival, data)
+    }
+
+    fn perform(
+        &self,
+        rendered: Self::Prepared,
+        user: &mut User,
+    ) -> impl Future<Output = Result<(), Failure>> {
+        self.0[usize::from(user.arrival.variant)].1.perform(rendered, user)
+    }
+}
+
+type OnAnswer = dyn Fn(&Arrival, Result<&Response, &Failure>) -> Result<()> + Send + Sync;
+
+/// A request that a function builds for each arrival, before its due time.
+///
+/// ```
+/// # use perfkit::{Endpoint, Generated};
+/// let shop = Endpoint::new("http://127.0.0.1:8080");
+/// let items = Generated::new("GET item", move |arrival| {
+///     shop.get(&format!("/items/{}", arrival.number() % 500))
+/// });
+/// ```
+#[must_use]
+pub struct Generated {
+    name: String,
+    build: Box<dyn Fn(&Arrival) -> Request + Send + Sync>,
+    on_answer: Option<Box<OnAnswer>>,
+}
+
+impl Generated {
+    /// Requests that all count under this name.
+    pub fn new(name: &str, build: impl Fn(&Arrival) -> Request + Send + Sync + 'static) -> Self {
+        Self { name: name.to_owned(), build: Box::new(build), on_answer: None }
+    }
+
+    /// Shows `see` each answer or failure, after its time is taken; an arrival that is given up
+    /// has neither. An error from `see` fails an arrival that had succeeded.
+    pub fn on_answer(
+        mut self,
+        see: impl Fn(&Arrival, Result<&Response, &Failure>) -> Result<()> + Send + Sync + 'static,
+    ) -> Self {
+        self.on_answer = Some(Box::new(see));
+        self
+    }
+}
+
+impl Step for Generated {
+    type Prepared = (Request, Result<Rendered, Failure>);
+
+    fn outline(&self, _: Option<&Data>) -> Result<Outline> {
+        Ok(Outline {
+            variants: vec![(self.name.clone(), 1.0)],
+            other_series: Some(Vec::new()),
+            ..Outline::default()
+        })
+    }
+
+    fn prepare(&self, arrival: &Arrival, data: Option<&Data>) -> Self::Prepared {
+        let request = (self.build)(arrival);
+        let rendered = request.prepare(arrival, data);
+        if let (0, Ok(first)) = (arrival.number, &rendered) {
+            first.secrets().iter().for_each(|secret| crate::secrets::keep(secret));
+        }
+        (request, rendered)
+    }
+
+    async fn perform(
+        &self,
+        (request, rendered): Self::Prepared,
+        user: &mut User,
+    ) -> Result<(), Failure> {
+        let answer = user.perform(&request, rendered, self.on_answer.is_some()).await;
+        let seen =
+            self.on_answer.as_ref().map_or(Ok(()), |see| see(&user.arrival, answer.as_ref()));
+        answer.and(seen.map_err(Failure::of_step))
+    }
+}

@@ -1,0 +1,244 @@
+//! A load's settings and rules.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use super::{Outline, Step, conduct};
+use crate::recorder::Names;
+use crate::report::judge::{Check, Figures, check_rules};
+use crate::report::profile::{Iterations, Share};
+use crate::report::record::Plan;
+use crate::report::rule::Rule;
+use crate::report::units::IntoDuration;
+use crate::{Abort, Data, Profile, Result, Test, Tracker, refuse, report};
+
+const MOST_THREADS: u32 = 256;
+
+/// A profile with its rules and settings. [`Test::load`] makes one that can run.
+///
+/// A mistake is kept until the load runs, and is then reported before anything is sent. To run
+/// several loads at once, join their futures.
+#[derive(Clone)]
+#[must_use = "a load does nothing until it is run"]
+pub struct Load<T = ()> {
+    pub(super) test: T,
+    pub(super) settings: Settings,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Settings {
+    pub profile: Profile,
+    pub rules: Vec<Rule>,
+    timeout: Option<Duration>,
+    drain: Option<Duration>,
+    connections: Option<u32>,
+    threads: Option<u32>,
+    share: Option<Share>,
+    abort: Abort,
+    abort_delay: Duration,
+    name: Option<String>,
+    pub data: Option<Data>,
+    pub tracker: Option<Tracker>,
+    pub start: Option<Instant>,
+    mistake: Option<report::Error>,
+}
+
+/// What one load found.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct LoadResult {
+    /// The window's figures by name, `all` among them.
+    pub series: BTreeMap<String, Figures>,
+    /// Each rule, with its observed value and verdict.
+    pub rules: Vec<Check>,
+}
+
+impl From<Profile> for Load {
+    fn from(profile: Profile) -> Self {
+        Self { test: (), settings: Settings { profile, ..Settings::default() } }
+    }
+}
+
+impl Load {
+    pub(crate) fn within(self, test: Test) -> Load<Test> {
+        Load { test, settings: self.settings }
+    }
+}
+
+impl<T> Load<T> {
+    fn set<V>(mut self, value: report::Result<V>, assign: impl FnOnce(&mut Settings, V)) -> Self {
+        match value {
+            Ok(value) => assign(&mut self.settings, value),
+            Err(mistake) => drop(self.settings.mistake.get_or_insert(mistake)),
+        }
+        self
+    }
+
+    /// Adds a rule, such as `p99<150ms` or `error-rate<1% for GET /search`.
+    pub fn require(self, rule: &str) -> Self {
+        self.set(rule.parse(), |settings, rule| settings.rules.push(rule))
+    }
+
+    /// How long after its due time an arrival, or a delivery of it, is given up. 30 s by default.
+    pub fn timeout(self, timeout: impl IntoDuration) -> Self {
+        self.set(timeout.into_duration(), |settings, timeout| settings.timeout = Some(timeout))
+    }
+
+    /// How long after the profile's end arrivals may still finish. The timeout by default.
+    pub fn drain(self, drain: impl IntoDuration) -> Self {
+        self.set(drain.into_duration(), |settings, drain| settings.drain = Some(drain))
+    }
+
+    /// Caps the steps in flight, and so the connections. An arrival that finds none free waits,
+    /// and the wait is part of its latency.
+    pub fn connections(mut self, most: u32) -> Self {
+        self.settings.connections = Some(most);
+        self
+    }
+
+    /// The threads that send. One by default.
+    pub fn threads(mut self, count: u32) -> Self {
+        self.settings.threads = Some(count);
+        self
+    }
+
+    /// Sends only this share of the arrivals.
+    pub fn shard(mut self, share: Share) -> Self {
+        self.settings.share = Some(share);
+        self
+    }
+
+    /// When a breached rule stops the load.
+    pub fn abort(mut self, abort: Abort) -> Self {
+        self.settings.abort = abort;
+        self
+    }
+
+    /// How long after the warm-up rules are first checked.
+    pub fn abort_delay(self, delay: impl IntoDuration) -> Self {
+        self.set(delay.into_duration(), |settings, delay| settings.abort_delay = delay)
+    }
+
+    /// Names the series of a closure's arrivals. It is `step` by default.
+    pub fn named(mut self, name: &str) -> Self {
+        self.settings.name = Some(name.to_owned());
+        self
+    }
+
+    /// Gives each arrival the next row of this data, for `{{data.COLUMN}}`.
+    pub fn data(mut self, data: Data) -> Self {
+        self.settings.data = Some(data);
+        self
+    }
+
+    /// Records this tracker's deliveries with the load, which then lasts until they have come.
+    pub fn track(mut self, tracker: &Tracker) -> Self {
+        self.settings.tracker = Some(tracker.clone());
+        self
+    }
+
+    /// Starts the profile at this moment, so that several loads keep step.
+    pub fn start_at(mut self, moment: Instant) -> Self {
+        self.settings.start = Some(moment);
+        self
+    }
+
+    /// Checks everything that can be checked without sending, and says what would be done.
+    pub fn plan(&self, step: &impl Step) -> Result<Plan> {
+        Ok(self.settings.plan(step)?.0)
+    }
+}
+
+impl Load<Test> {
+    /// Runs the load. A breached rule is not an error here: the test goes on, and fails at its end.
+    pub async fn run(self, step: impl Step) -> Result<()> {
+        conduct::run(&self.test, self.settings, step).await.map(drop)
+    }
+
+    /// Runs the load, and gives its figures and each rule's verdict.
+    pub async fn measure(self, step: impl Step) -> Result<LoadResult> {
+        let number = conduct::run(&self.test, self.settings, step).await?;
+        let record = self.test.record().await?;
+        let Some(load) = record.loads.get(number) else {
+            refuse!("the load's record was not written")
+        };
+        let figures =
+            load.series.iter().map(|(name, s)| (name.clone(), Figures::of(s, load.steady_time())));
+        Ok(LoadResult { series: figures.collect(), rules: check_rules(&record, number) })
+    }
+}
+
+impl Settings {
+    pub fn plan(&self, step: &impl Step) -> Result<(Plan, Outline)> {
+        if let Some(mistake) = &self.mistake {
+            return Err(mistake.clone().into());
+        }
+        let mut outline = step.outline(self.data.as_ref())?;
+        if outline.variants.is_empty() {
+            outline.variants.push((self.name.clone().unwrap_or_else(|| "step".to_owned()), 1.0));
+        }
+        let defaults = Plan::new(self.profile.shape()?);
+        let timeout = self.timeout.unwrap_or(defaults.timeout);
+        let mut plan = Plan {
+            requests: outline.requests.clone(),
+            rules: self.rules.clone(),
+            timeout,
+            drain: self.drain.unwrap_or(timeout),
+            connections: self.connections,
+            threads: self.threads.unwrap_or(defaults.threads),
+            share: self.share.unwrap_or(defaults.share),
+            abort: self.abort,
+            abort_delay: self.abort_delay,
+            audience: outline.audience,
+            ..defaults
+        };
+        let passes = match (plan.shape.iterations, &self.data) {
+            (Some(Iterations::Smoke), _) => Some(plan.shape.users().into()),
+            (Some(Iterations::SmokeRows), Some(data)) => Some(data.rows() as u64),
+            (Some(Iterations::SmokeRows), None) => {
+                refuse!("a smoke pass by rows needs a data file")
+            }
+            _ => None,
+        };
+        plan.smoke_steps = passes.map(|passes| passes * outline.variants.len() as u64);
+        self.check(&plan, &outline)?;
+        Ok((plan, outline))
+    }
+
+    fn check(&self, plan: &Plan, outline: &Outline) -> Result<()> {
+        let (threads, users) = (plan.threads, plan.shape.users());
+        if plan.timeout.is_zero() {
+            refuse!("a timeout of 0 would give up every request; write one such as `30s`");
+        }
+        if !(1..=MOST_THREADS).contains(&threads) {
+            refuse!("a load runs on 1 to {MOST_THREADS} threads, not {threads}");
+        }
+        match plan.connections {
+            Some(most) if most < threads => {
+                refuse!("{most} connections are too few for {threads} threads")
+            }
+            Some(most) if most < users => {
+                refuse!("{most} connections are too few: each of {users} users has one")
+            }
+            _ => {}
+        }
+        if outline.variants.len() > Names::MOST {
+            refuse!(
+                "the mix has {} requests; the limit is {}",
+                outline.variants.len(),
+                Names::MOST
+            );
+        }
+        let own = outline.variants.iter().map(|(name, _)| name);
+        if let Some(name) =
+            own.clone().find(|name| Names::is_reserved(name) || name.trim().is_empty())
+        {
+            refuse!(
+                "a request cannot be named `{name}`; `all` and `delivery…` are perfkit's own series"
+            );
+        }
+        let known = outline.other_series.as_ref().filter(|_| self.tracker.is_none());
+        let names: Option<Vec<_>> = known.map(|others| own.chain(others).cloned().collect());
+        plan.rules.iter().try_for_each(|rule| Ok(rule.check_against(plan, names.as_deref())?))
+    }
+}

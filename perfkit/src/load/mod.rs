@@ -1,0 +1,30 @@
+//! The load engine.
+//!
+//! [`Load`] gathers the settings, and `conduct` sees a load through from the test's thread. Each
+//! `lane` is a thread that offers its share of the arrivals, by the `open` or the `closed` rule,
+//! to `worker`s that run the [`Step`] and account for it.
+
+mod arrival;
+mod builder;
+mod closed;
+mod conduct;
+mod failure;
+mod lane;
+mod open;
+mod pacer;
+mod shared;
+mod step;
+mod threads;
+mod user;
+mod worker;
+
+pub use arrival::Arrival;
+pub(crate) use arrival::IdPrefix;
+pub use builder::{Load, LoadResult};
+pub use failure::Failure;
+pub(crate) use shared::Shared;
+pub use step::Step;
+pub(crate) use step::{Outline, Setup};
+pub(crate) use threads::{Pulse, spawn_runtime};
+pub(crate) use user::Traffic;
+pub use user::User;

@@ -1,0 +1,267 @@
+//! Offers an open profile: each arrival starts when it is due, however the server is doing.
+//!
+//! Arrivals that cannot start yet stay in the schedule, so a backlog takes no memory.
+
+use std::cell::{Cell, OnceCell, RefCell};
+use std::collections::VecDeque;
+use std::future::poll_fn;
+use std::iter::{Peekable, from_fn};
+use std::rc::Rc;
+use std::sync::Arc;
+use std::task::{Poll, Waker};
+use std::time::Duration;
+
+use super::lane::Lane;
+use super::pacer::Pacer;
+use super::shared::Order;
+use super::worker::Worker;
+use super::{Arrival, Failure, Step};
+use crate::Result;
+use crate::recorder::{Outcome, Sample, since};
+use crate::report::profile::{Due, Schedule};
+use crate::report::units::{Quantity, millis, nanos};
+
+const MS: u64 = 1_000_000;
+/// The most arrivals started in one go, before answers get their turn.
+const BURST: usize = 32;
+/// Arrivals closer together than this share a wake-up, which costs more than a request.
+const SHARED_WAKE: u64 = 90_000;
+/// How early an arrival is prepared at most. A proof that is signed too soon goes stale.
+const LEAD: u64 = 500 * MS;
+/// The generator's own backlog is not sent later than this after the profile's end.
+const OVERRUN: u64 = 500 * MS;
+/// The most steps in flight in one load, unless the user sets a cap.
+const MOST_IN_FLIGHT: u32 = 50_000;
+
+struct Job<P> {
+    arrival: Arrival,
+    prepared: P,
+    /// Until when it waited for one of the user's capped connections.
+    queued_until: u64,
+}
+
+/// Where an idle worker waits.
+struct Slot<P> {
+    job: Cell<Option<Job<P>>>,
+    waker: OnceCell<Waker>,
+}
+
+type Idle<P> = Rc<RefCell<Vec<Rc<Slot<P>>>>>;
+
+struct Dispatcher<'a, S: Step> {
+    lane: &'a Rc<Lane>,
+    step: &'a Arc<S>,
+    pacer: Pacer,
+    schedule: Peekable<Schedule>,
+    ready: VecDeque<(Arrival, S::Prepared)>,
+    /// The last to finish is used first, so that few connections carry the load.
+    idle: Idle<S::Prepared>,
+    workers_left: u64,
+    /// When the server last kept an arrival waiting for a capped connection.
+    queued_until: u64,
+}
+
+pub(super) async fn offer<S: Step>(lane: &Rc<Lane>, step: &Arc<S>) -> Result<()> {
+    let shared = &lane.shared;
+    let plan = &shared.plan;
+    let cap = u64::from(plan.connections.unwrap_or(MOST_IN_FLIGHT));
+    let seed = shared.test.seed() ^ shared.number as u64;
+    let mut dispatcher = Dispatcher {
+        lane,
+        step,
+        pacer: Pacer::new()?,
+        schedule: Schedule::new(&plan.shape, seed, lane.share()).peekable(),
+        ready: VecDeque::new(),
+        idle: Idle::default(),
+        workers_left: (cap - u64::from(lane.index)).div_ceil(plan.threads.into()),
+        queued_until: 0,
+    };
+    tokio::select! {
+        biased;
+        () = shared.control.until(Order::Stop) => {}
+        ended = dispatcher.run() => ended?,
+    }
+    dispatcher.miss_before(shared.control.stopped_at(), shared.now());
+    Ok(())
+}
+
+/// Lets the tasks that were just woken run. `tokio::task::yield_now` would also poll for I/O.
+async fn let_others_run() {
+    let mut yielded = false;
+    poll_fn(|context| {
+        if std::mem::replace(&mut yielded, true) {
+            return Poll::Ready(());
+        }
+        context.waker().wake_by_ref();
+        Poll::Pending
+    })
+    .await;
+}
+
+impl<S: Step> Dispatcher<'_, S> {
+    fn next_due(&mut self) -> Option<u64> {
+        let prepared = self.ready.front().map(|(arrival, _)| arrival.at);
+        prepared.or_else(|| self.schedule.peek().map(|due| due.at))
+    }
+
+    fn has_worker(&self) -> bool {
+        self.workers_left > 0 || !self.idle.borrow().is_empty()
+    }
+
+    async fn sleep_until(&self, moment: u64) -> Result<u64> {
+        let start = self.lane.shared.start;
+        Ok(since(start, self.pacer.sleep_until(start + Duration::from_nanos(moment)).await?))
+    }
+
+    async fn run(&mut self) -> Result<()> {
+        let shared = &*self.lane.shared;
+        let (shape, timeout) = (&shared.plan.shape, nanos(shared.plan.timeout));
+        let patience = Some(nanos(shape.max_lateness))
+            .filter(|most| *most > 0)
+            .unwrap_or(timeout)
+            .min(timeout);
+        let length = nanos(shape.length());
+        let (mut now, mut rested_until) = (0, 0);
+        self.pacer.sleep_until(shared.start - Duration::from_nanos(LEAD)).await?;
+        while let Some(due) = self.next_due() {
+            if due > now + LEAD {
+                self.sleep_until(due - LEAD).await?;
+            }
+            let wake = due.max(rested_until);
+            self.prepare_until(wake);
+            now = self.sleep_until(wake).await?;
+            if now > length + OVERRUN && !self.is_queued(now) {
+                break;
+            }
+            if now > due + patience {
+                self.miss_before(now - patience, now);
+            } else if self.has_worker() {
+                // After a full burst more are due, and they need not wait for a wake-up.
+                rested_until = if self.launch(now) < BURST { now + SHARED_WAKE } else { now };
+                let_others_run().await;
+            } else {
+                tokio::select! {
+                    () = self.lane.until_a_step_ends() => {}
+                    slept = self.sleep_until((due + patience + 1).max(now + MS)) => drop(slept?),
+                }
+                if self.is_capped() {
+                    self.queued_until = shared.now();
+                }
+                rested_until = 0;
+            }
+        }
+        self.sleep_until(length).await.map(drop)
+    }
+
+    /// When the thread is flat out, it is the generator that keeps the connections busy.
+    fn is_capped(&self) -> bool {
+        self.lane.shared.plan.connections.is_some() && !self.lane.pressed.get()
+    }
+
+    /// Whether it is the user's cap on connections that holds arrivals back.
+    fn is_queued(&self, now: u64) -> bool {
+        let lately = self.queued_until > 0 && now < self.queued_until + OVERRUN;
+        self.is_capped() && (lately || !self.has_worker())
+    }
+
+    fn prepare_until(&mut self, moment: u64) {
+        let shared = &self.lane.shared;
+        while self.ready.len() < BURST
+            && let Some(Due { number, at, segment }) = self.schedule.next_if(|due| due.at <= moment)
+        {
+            let arrival = shared.arrival(number, at, segment);
+            self.ready.push_back((arrival, self.step.prepare(&arrival, shared.data.as_ref())));
+        }
+    }
+
+    fn launch(&mut self, now: u64) -> usize {
+        // Those that fell due while the thread was waking, or is behind.
+        self.prepare_until(now);
+        let mut launched = 0;
+        while self.has_worker()
+            && let Some((arrival, prepared)) =
+                self.ready.pop_front_if(|(arrival, _)| arrival.at <= now)
+        {
+            let slot = self.idle.borrow_mut().pop().unwrap_or_else(|| {
+                self.workers_left -= 1;
+                let slot = Rc::new(Slot { job: Cell::new(None), waker: OnceCell::new() });
+                let work =
+                    work(self.lane.clone(), self.step.clone(), slot.clone(), self.idle.clone());
+                self.lane.workers.borrow_mut().spawn_local(work);
+                slot
+            });
+            self.lane.step_began();
+            slot.job.set(Some(Job { arrival, prepared, queued_until: self.queued_until }));
+            slot.waker.get().into_iter().for_each(Waker::wake_by_ref);
+            launched += 1;
+        }
+        launched
+    }
+
+    /// Counts each arrival that is due before `moment` and has not started as missed.
+    fn miss_before(&mut self, moment: u64, now: u64) {
+        let own = !self.is_queued(now) || self.lane.shared.test.is_stopping();
+        let (lane, shared) = (self.lane, &self.lane.shared);
+        let prepared = from_fn(|| self.ready.pop_front_if(|(arrival, _)| arrival.at < moment));
+        let prepared =
+            prepared.map(|(a, _)| Due { number: a.number, at: a.at, segment: a.segment });
+        let mut missed =
+            prepared.chain(from_fn(|| self.schedule.next_if(|due| due.at < moment))).peekable();
+        // There may be millions, so those of one millisecond share a sample.
+        let mut counts = vec![0; shared.variants.len()];
+        while let Some(mut last) = missed.peek().copied() {
+            let (millisecond, segment) = (last.at / MS, last.segment);
+            while let Some(due) =
+                missed.next_if(|due| due.at / MS == millisecond && due.segment == segment)
+            {
+                counts[usize::from(shared.variant(due.number))] += 1;
+                last = due;
+            }
+            let (latency, outcome) = (now.saturating_sub(last.at), Outcome::Missed);
+            let sample = Sample {
+                due: last.at,
+                end: now,
+                latency,
+                segment,
+                own,
+                outcome,
+                ..Sample::default()
+            };
+            for (count, (series, _)) in
+                counts.iter_mut().zip(&shared.variants).filter(|(count, _)| **count > 0)
+            {
+                let sample = Sample { series: *series, count: std::mem::take(count), ..sample };
+                lane.record(sample);
+                if lane.wants_example(sample.series, outcome) {
+                    let cause = if own {
+                        "the generator was still behind"
+                    } else {
+                        "no connection was free"
+                    };
+                    let message =
+                        format!("{cause} {} after it was due", Quantity::ms(millis(latency)));
+                    lane.keep_example(&sample, &Failure { outcome, refused: true, message });
+                }
+            }
+        }
+    }
+}
+
+async fn work<S: Step>(
+    lane: Rc<Lane>,
+    step: Arc<S>,
+    slot: Rc<Slot<S::Prepared>>,
+    idle: Idle<S::Prepared>,
+) {
+    let mut worker = Worker::new(lane.clone());
+    let _ = slot.waker.set(poll_fn(|context| Poll::Ready(context.waker().clone())).await);
+    loop {
+        let job = poll_fn(|_| slot.job.take().map_or(Poll::Pending, Poll::Ready)).await;
+        let Job { mut arrival, prepared, queued_until } = job;
+        let queued = queued_until.saturating_sub(arrival.at);
+        arrival.lag = lane.shared.now().saturating_sub(arrival.at + queued);
+        worker.user.forget();
+        worker.run(&*step, arrival, prepared, queued).await;
+        idle.borrow_mut().push(slot.clone());
+    }
+}

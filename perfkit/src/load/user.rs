@@ -1,0 +1,244 @@
+//! What a step can see and do.
+
+use std::any::Any;
+use std::borrow::Borrow;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use super::lane::Lane;
+use super::{Arrival, Failure};
+use crate::http::{Browser, Rendered, Scope};
+use crate::recorder::{Outcome, Sample, SeriesId, since};
+use crate::report::record::Kind;
+use crate::report::units::nanos;
+use crate::{Request, Response, Result, Test, refuse};
+
+/// What one or more requests moved, and when.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Traffic {
+    pub status: u16,
+    pub sent: u64,
+    pub received: u64,
+    /// Nanoseconds spent connecting.
+    pub wait: u64,
+    /// When the last byte came, taken before any check.
+    pub ended: Option<Instant>,
+    /// Whether the server asked for a DPoP nonce, so that the request was sent again.
+    pub challenged: bool,
+}
+
+/// The one who runs a step, with their connections, cookies and state.
+///
+/// In a closed profile a user lives through all their steps. In an open one each arrival is a new
+/// user, and only connections are kept.
+///
+/// ```no_run
+/// # use perfkit::prelude::*;
+/// # async fn test(t: &Test, shop: perfkit::Running) -> Result<()> {
+/// t.load(Profile::users(20).think("1s").window("30s"))
+///     .require("p95<300ms for GET /cart")
+///     .run(async move |user: &mut User| {
+///         user.send(shop.post("/login").body(r#"{"name":"user{{user}}"}"#)).await?;
+///         let cart = user.send(shop.get("/cart")).await?;
+///         ensure!(cart.text().contains("total"), "the cart has no total");
+///         Ok(())
+///     })
+///     .await
+/// # }
+/// ```
+pub struct User {
+    pub(crate) lane: Rc<Lane>,
+    pub(crate) arrival: Arrival,
+    pub(crate) traffic: Traffic,
+    /// The first call of this step that failed. It fails the step even if the closure goes on.
+    pub(super) failure: Option<Failure>,
+    /// The series and start of a call in flight.
+    pub(super) call: Option<(SeriesId, u64)>,
+    browser: Browser,
+    variables: Vec<(String, String)>,
+    state: Vec<Box<dyn Any>>,
+}
+
+impl User {
+    pub(super) fn new(lane: Rc<Lane>) -> Self {
+        Self {
+            arrival: lane.shared.arrival(0, 0, 0),
+            lane,
+            traffic: Traffic::default(),
+            failure: None,
+            call: None,
+            browser: Browser::default(),
+            variables: Vec::new(),
+            state: Vec::new(),
+        }
+    }
+
+    #[inline]
+    pub(super) fn forget(&mut self) {
+        self.browser.forget_cookies();
+        self.variables.clear();
+        self.state.clear();
+    }
+
+    /// The arrival that this step is for.
+    pub fn arrival(&self) -> &Arrival {
+        &self.arrival
+    }
+
+    /// The user's number, counted from 0, which `{{user}}` stands for.
+    pub fn index(&self) -> u64 {
+        self.arrival.user
+    }
+
+    /// The test, for findings and notes.
+    pub fn test(&self) -> &Test {
+        &self.lane.shared.test
+    }
+
+    /// This user's value of type `T`, which starts as its default.
+    pub fn state<T: Default + 'static>(&mut self) -> &mut T {
+        let index = self.state.iter().position(|state| state.is::<T>()).unwrap_or_else(|| {
+            self.state.push(Box::new(T::default()));
+            self.state.len() - 1
+        });
+        self.state[index].downcast_mut().expect("it was found by its type")
+    }
+
+    /// Sets what `{{var.NAME}}` stands for in this user's requests.
+    pub fn set(&mut self, name: &str, value: impl Into<String>) {
+        self.variables.retain(|(known, _)| known != name);
+        self.variables.push((name.to_owned(), value.into()));
+    }
+
+    /// This arrival's value in a column of the load's data.
+    pub fn data(&self, column: &str) -> Result<&str> {
+        let Some(data) = &self.lane.shared.data else { refuse!("the load has no data file") };
+        Ok(data.cell(self.arrival.row, data.column(column)?))
+    }
+
+    /// Sends a request with this user's cookies, and times it under its own name. A request that
+    /// fails fails the step.
+    pub async fn send(&mut self, request: impl Borrow<Request>) -> Result<Response> {
+        let request = request.borrow();
+        let (series, first) = self.lane.series(request.name(), Kind::Call);
+        let rendered = request.render(&self.scope());
+        if let (true, Ok(rendered)) = (first, &rendered) {
+            rendered.secrets().iter().for_each(|secret| crate::secrets::keep(secret));
+        }
+        let (began, mut traffic) = (self.lane.shared.now(), Traffic::default());
+        self.call = Some((series, began));
+        let result = self.exchange(request, rendered, true, &mut traffic).await;
+        self.call = None;
+        let end = self.end_of(&traffic);
+        let outcome = result.as_ref().map_or_else(|failure| failure.outcome, |_| Outcome::Ok);
+        let (latency, wait, own) =
+            (end.saturating_sub(began), traffic.wait, outcome == Outcome::Missed);
+        self.lane.record(Sample {
+            series,
+            outcome,
+            own,
+            latency,
+            wait,
+            ..self.sample(&traffic, end)
+        });
+        self.traffic.sent += traffic.sent;
+        self.traffic.received += traffic.received;
+        self.traffic.wait += traffic.wait;
+        result.map_err(|failure| {
+            let failure = Failure { message: format!("{}: {failure}", request.name()), ..failure };
+            self.failure.get_or_insert_with(|| failure.clone());
+            failure.into()
+        })
+    }
+
+    /// Records a timing of the user's own, which rules can name.
+    pub fn record(&mut self, name: &str, time: Duration) {
+        self.own_sample(name, Kind::Timing, |sample| Sample { latency: nanos(time), ..sample });
+    }
+
+    /// Records the time from the arrival's due time until now.
+    pub fn record_since_due(&mut self, name: &str) {
+        let lag = self.arrival.lag;
+        self.own_sample(name, Kind::Timing, |s| Sample {
+            latency: s.end.saturating_sub(s.due),
+            lag,
+            ..s
+        });
+    }
+
+    /// Adds to a counter, which a rule such as `count>=100 for NAME` can name.
+    pub fn count(&mut self, name: &str, count: u64) {
+        self.own_sample(name, Kind::Counter, |sample| Sample { count, ..sample });
+    }
+
+    fn own_sample(&self, name: &str, kind: Kind, fill: impl FnOnce(Sample) -> Sample) {
+        let sample = self.sample(&Traffic::default(), self.lane.shared.now());
+        self.lane.record(fill(Sample { series: self.lane.series(name, kind).0, ..sample }));
+    }
+
+    /// The series of the step itself.
+    #[inline]
+    pub(super) fn series(&self) -> SeriesId {
+        self.lane.shared.variants[usize::from(self.arrival.variant)].0
+    }
+
+    #[inline]
+    pub(super) fn end_of(&self, traffic: &Traffic) -> u64 {
+        since(self.arrival.start, traffic.ended.unwrap_or_else(Instant::now))
+    }
+
+    #[inline]
+    pub(super) fn sample(&self, traffic: &Traffic, end: u64) -> Sample {
+        Sample {
+            due: self.arrival.at,
+            segment: self.arrival.segment,
+            end,
+            count: 1,
+            status: traffic.status,
+            bytes_sent: traffic.sent.try_into().unwrap_or(u32::MAX),
+            bytes_received: traffic.received,
+            ..Sample::default()
+        }
+    }
+
+    fn scope(&self) -> Scope<'_> {
+        Scope {
+            variables: &self.variables,
+            ..Scope::of(&self.arrival, self.lane.shared.data.as_ref())
+        }
+    }
+
+    /// Sends a request that is the whole step. `read` keeps the answer's body and cookies.
+    #[inline]
+    pub(crate) async fn perform(
+        &mut self,
+        request: &Request,
+        rendered: Result<Rendered, Failure>,
+        read: bool,
+    ) -> Result<Response, Failure> {
+        let mut traffic = Traffic::default();
+        let result = self.exchange(request, rendered, read, &mut traffic).await;
+        self.traffic = traffic;
+        result
+    }
+
+    #[inline]
+    async fn exchange(
+        &mut self,
+        request: &Request,
+        rendered: Result<Rendered, Failure>,
+        read: bool,
+        traffic: &mut Traffic,
+    ) -> Result<Response, Failure> {
+        let response = self.browser.exchange(request, rendered?, read, traffic).await?;
+        if traffic.challenged {
+            self.count("dpop-nonce-challenges", 1);
+        }
+        let Err(failure) = request.judge(&response) else { return Ok(response) };
+        if !self.arrival.measured || !self.lane.wants_example(self.series(), failure.outcome) {
+            return Err(failure);
+        }
+        let sent = request.render(&self.scope()).map(|sent| sent.secrets()).unwrap_or_default();
+        Err(response.explain(failure, sent.into_iter().chain(self.browser.cookie_values())))
+    }
+}

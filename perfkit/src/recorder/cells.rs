@@ -1,0 +1,139 @@
+//! Sorts one load's samples into the cells of its next tick.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use rustc_hash::FxHashMap;
+
+use super::{Outcome, Sample, SeriesId};
+use crate::load::Shared;
+use crate::report::record::{Cell, Health, Kind, Tally, Tick};
+use crate::report::units::nanos;
+
+const SECOND: u64 = 1_000_000_000;
+
+/// Second, segment and series.
+type Key = (u32, u16, SeriesId);
+
+pub(super) struct Cells {
+    pub load: Arc<Shared>,
+    pub health: Health,
+    cells: FxHashMap<Key, Tally>,
+    kinds: Vec<Kind>,
+    closed_loop: bool,
+    /// The segment in which the last success ended, and its span.
+    ending: (u16, Range<u64>),
+}
+
+impl Cells {
+    pub fn new(load: Arc<Shared>) -> Self {
+        let closed_loop = load.plan.shape.is_closed();
+        Self {
+            load,
+            health: Health::default(),
+            cells: FxHashMap::default(),
+            kinds: Vec::new(),
+            closed_loop,
+            ending: (0, 0..0),
+        }
+    }
+
+    pub fn add(&mut self, samples: &[Sample]) {
+        let stopped = self.load.control.stopped_at();
+        for sample in samples {
+            let kind = self.kind(sample.series);
+            let key = ((sample.due / SECOND) as u32, sample.segment, sample.series);
+            let succeeded = sample.outcome == Outcome::Ok && sample.end <= stopped;
+            let ended_in = if succeeded { self.segment_at(sample.end) } else { None };
+            let ended_in =
+                ended_in.map(|segment| ((sample.end / SECOND) as u32, segment, sample.series));
+            let tally = self.cells.entry(key).or_default();
+            count(tally, sample, kind, self.closed_loop);
+            match ended_in {
+                Some(end) if end == key => tally.ended += sample.count,
+                Some(end) => self.cells.entry(end).or_default().ended += sample.count,
+                None => {}
+            }
+            let measured = self.load.plan.shape.segments[usize::from(sample.segment)].measured();
+            if kind == Kind::Step && measured && sample.outcome != Outcome::Missed {
+                self.health.wait.record(sample.wait);
+                if !self.closed_loop {
+                    self.health.lag.record(sample.lag);
+                }
+            }
+        }
+    }
+
+    fn kind(&mut self, series: SeriesId) -> Kind {
+        while self.kinds.len() <= usize::from(series) {
+            self.kinds.push(self.load.names.get(self.kinds.len() as SeriesId).1);
+        }
+        self.kinds[usize::from(series)]
+    }
+
+    fn segment_at(&mut self, moment: u64) -> Option<u16> {
+        if !self.ending.1.contains(&moment) {
+            let shape = &self.load.plan.shape;
+            let index = shape.segment_at(Duration::from_nanos(moment))?;
+            let segment = &shape.segments[index];
+            self.ending = (index as u16, nanos(segment.start)..nanos(segment.end()));
+        }
+        Some(self.ending.0)
+    }
+
+    /// Takes the cells of the seconds before `before`.
+    pub fn tick(&mut self, at: Duration, before: u32) -> Tick {
+        let mut taken: Vec<_> = self.cells.extract_if(|key, _| key.0 < before).collect();
+        taken.sort_by_key(|(key, _)| *key);
+        let cell = |((second, segment, series), tally): (Key, Tally)| {
+            let (series, kind) = self.load.names.get(series);
+            Cell { second, segment, series, kind, tally }
+        };
+        let cells = taken.into_iter().map(cell).collect();
+        Tick { load: self.load.number, at, cells, health: std::mem::take(&mut self.health) }
+    }
+}
+
+fn count(tally: &mut Tally, sample: &Sample, kind: Kind, closed_loop: bool) {
+    let &Sample { latency, lag, wait, count, .. } = sample;
+    let own = if sample.own { count } else { 0 };
+    tally.bytes_sent += u64::from(sample.bytes_sent);
+    tally.bytes_received += sample.bytes_received;
+    if sample.status != 0 {
+        *tally.statuses.entry(sample.status).or_default() += count;
+    }
+    match sample.outcome {
+        Outcome::Ok if kind == Kind::Counter => tally.ok += count,
+        Outcome::Ok => {
+            tally.ok += count;
+            tally.latency.record_n(latency, count);
+            if !closed_loop {
+                tally.unlagged.record_n(latency.saturating_sub(lag), count);
+            }
+            if matches!(kind, Kind::Step | Kind::Call) {
+                tally.service.record_n(latency.saturating_sub(lag + wait), count);
+            }
+        }
+        Outcome::Failed(class) if class.is_given_up() => {
+            tally.fail(class, count);
+            tally.given_up.record_n(latency, count);
+            if sample.own {
+                *tally.own_classes.entry(class).or_default() += own;
+            }
+        }
+        Outcome::Failed(class) => {
+            tally.fail(class, count);
+            tally.errors.record_n(latency, count);
+        }
+        Outcome::Throttled => {
+            tally.throttled += count;
+            tally.errors.record_n(latency, count);
+        }
+        Outcome::Missed => {
+            tally.missed += count;
+            tally.own_missed += own;
+            tally.given_up.record_n(latency, count);
+        }
+    }
+}

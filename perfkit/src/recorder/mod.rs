@@ -1,0 +1,152 @@
+//! Writes a test's journal.
+//!
+//! Threads that send or receive only append [`Sample`]s to a batch of their own. One further
+//! thread turns batches into histograms, writes each second to disk, checks rules and shows
+//! progress, so none of that delays a request.
+
+mod cells;
+mod names;
+mod progress;
+mod sample;
+mod scribe;
+mod usage;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::mpsc::{self, SyncSender};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+pub(crate) use names::{Names, SeriesId};
+pub(crate) use sample::{Outcome, Sample};
+use tokio::sync::oneshot;
+pub(crate) use usage::Tree;
+
+use crate::load::Shared;
+use crate::report::record::{Blame, Ending, Entry, Finding, LoadEnd};
+use crate::{Result, lock, redact};
+
+const EXAMPLES_PER_CODE: u64 = 10;
+const MOST_CODES: usize = 200;
+const MOST_REMARKS: usize = 10_000;
+
+enum Message {
+    Entry(Entry),
+    Phase(String),
+    Load(Arc<Shared>),
+    Samples(usize, Vec<Sample>),
+    Stall(usize, Duration),
+    LoadEnd(LoadEnd, oneshot::Sender<()>),
+    Follow(String, Tree),
+    End(Ending, SyncSender<std::io::Result<()>>),
+}
+
+/// By code, and whether the server is to blame: how many findings there were, and how many of
+/// them are written.
+type Findings = Mutex<BTreeMap<(String, bool), (u64, u64)>>;
+
+/// The way into a test's journal, from any thread.
+pub(crate) struct Recorder {
+    sender: SyncSender<Message>,
+    findings: Arc<Findings>,
+    loads: Mutex<usize>,
+    remarks: AtomicUsize,
+}
+
+impl Recorder {
+    /// Starts a journal with its first entry, which is on disk when this returns.
+    pub fn start(path: &Path, name: &str, first: &Entry) -> Result<Self> {
+        // Bounded, so that a disk that stalls shows as lag and not as memory.
+        let (sender, receiver) = mpsc::sync_channel(256);
+        let findings = Arc::<Findings>::default();
+        let scribe = scribe::Scribe::new(path, name, first, findings.clone())?;
+        std::thread::Builder::new().name("recorder".into()).spawn(move || scribe.run(&receiver))?;
+        Ok(Self { sender, findings, loads: 0.into(), remarks: 0.into() })
+    }
+
+    fn send(&self, message: Message) {
+        // Once the test has ended, a thread that it left behind has nowhere to report.
+        let _ = self.sender.send(message);
+    }
+
+    /// Writes a fact, note, value or example. A test has room for 10,000.
+    pub fn write(&self, entry: Entry) {
+        match self.remarks.fetch_add(1, Relaxed) {
+            ..MOST_REMARKS => self.send(Message::Entry(entry)),
+            MOST_REMARKS => {
+                let message =
+                    || format!("the test wrote more than {MOST_REMARKS} notes, facts and values");
+                self.finding("too-many-entries", Blame::Generator, 1, message);
+            }
+            _ => {}
+        }
+    }
+
+    pub fn phase(&self, phase: &str) {
+        self.send(Message::Phase(phase.to_owned()));
+    }
+
+    /// Counts findings. Only the first few of a code are put into words.
+    pub fn finding(&self, code: &str, blame: Blame, count: u64, message: impl FnOnce() -> String) {
+        let mut findings = lock(&self.findings);
+        let mut key = (code.to_owned(), blame == Blame::Server);
+        if findings.len() >= MOST_CODES && !findings.contains_key(&key) {
+            key.0 = "other".to_owned();
+        }
+        let code = key.0.clone();
+        let (seen, written) = findings.entry(key).or_default();
+        let quoted = *seen < EXAMPLES_PER_CODE;
+        *seen += count;
+        *written += if quoted { count } else { 0 };
+        drop(findings);
+        if quoted {
+            let message = Some(redact(&message()).chars().take(8000).collect());
+            self.send(Message::Entry(Entry::Finding(Finding { code, blame, message, count })));
+        }
+    }
+
+    /// Gives a load its number, and opens its record.
+    pub fn begin_load(&self, make: impl FnOnce(usize) -> Shared) -> Arc<Shared> {
+        let mut loads = lock(&self.loads);
+        let shared = Arc::new(make(*loads));
+        *loads += 1;
+        self.send(Message::Load(shared.clone()));
+        shared
+    }
+
+    pub fn samples(&self, load: usize, samples: Vec<Sample>) {
+        if !samples.is_empty() {
+            self.send(Message::Samples(load, samples));
+        }
+    }
+
+    pub fn stall(&self, load: usize, length: Duration) {
+        self.send(Message::Stall(load, length));
+    }
+
+    /// Closes a load's record, and waits until it is on disk.
+    pub async fn end_load(&self, end: LoadEnd) {
+        let (done, written) = oneshot::channel();
+        self.send(Message::LoadEnd(end, done));
+        let _ = written.await;
+    }
+
+    /// Reads this process tree's CPU and memory each second, in place of any under that name.
+    pub fn follow(&self, name: &str, tree: Tree) {
+        self.send(Message::Follow(name.to_owned(), tree));
+    }
+
+    /// Writes the last entry. An error means that some of the journal is lost.
+    pub fn end(&self, ending: Ending) -> Result<()> {
+        let (done, written) = mpsc::sync_channel(1);
+        self.send(Message::End(ending, done));
+        Ok(written.recv()??)
+    }
+}
+
+/// Nanoseconds from `start` to `moment`, or 0 if it came before.
+#[inline]
+pub(crate) fn since(start: Instant, moment: Instant) -> u64 {
+    crate::report::units::nanos(moment.saturating_duration_since(start))
+}

@@ -1,0 +1,108 @@
+//! Runs a test in this process, against servers on threads of their own.
+
+use std::net::TcpListener;
+
+use axum::Router;
+use perfkit::report::judge::{Figures, TestResult};
+use perfkit::{Endpoint, Result, Session, Test};
+use tempfile::TempDir;
+
+pub struct Ran {
+    pub result: TestResult,
+    pub dir: TempDir,
+}
+
+pub fn run(body: impl AsyncFnOnce(&Test) -> Result<()> + Send + 'static) -> Ran {
+    let dir = tempfile::tempdir().unwrap();
+    let run = Session::open(Some(dir.path()), Some(1), None).unwrap().run("case", body).unwrap();
+    Ran { result: run.result.tests.into_iter().next().unwrap(), dir }
+}
+
+impl Ran {
+    pub fn codes(&self) -> Vec<&str> {
+        self.result.reasons.iter().map(|reason| reason.code.as_str()).collect()
+    }
+
+    pub fn series(&self, name: &str) -> &Figures {
+        self.result.series.get(name).unwrap_or_else(|| panic!("no {name} in {:#?}", self.result))
+    }
+
+    /// Ok, failed, throttled and missed.
+    pub fn outcomes(&self, name: &str) -> [u64; 4] {
+        let series = self.series(name);
+        assert_eq!(series.scheduled, series.ok + series.failed + series.throttled + series.missed);
+        [series.ok, series.failed, series.throttled, series.missed]
+    }
+
+    pub fn message(&self, code: &str) -> &str {
+        let reason = self.result.reasons.iter().find(|reason| reason.code == code);
+        &reason.unwrap_or_else(|| panic!("no {code} in {:#?}", self.result.reasons)).message
+    }
+
+    #[track_caller]
+    pub fn assert_passed(&self) {
+        assert_eq!(self.result.reasons, []);
+    }
+}
+
+/// Runs `serve` on a free loopback port, until this process ends.
+pub fn listen(serve: impl AsyncFnOnce(tokio::net::TcpListener) + Send + 'static) -> u16 {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = listener.local_addr().unwrap().port();
+    listener.set_nonblocking(true).unwrap();
+    std::thread::spawn(move || {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        runtime.block_on(async { serve(listener.try_into().unwrap()).await });
+    });
+    port
+}
+
+pub fn serve(app: Router) -> Endpoint {
+    use axum::serve::ListenerExt;
+    let port = listen(async |listener| {
+        axum::serve(listener.tap_io(|tcp| tcp.set_nodelay(true).unwrap()), app).await.unwrap();
+    });
+    Endpoint::new(&format!("http://127.0.0.1:{port}"))
+}
+
+/// A server that reads a request's head, and leaves the rest to `answer`.
+pub fn raw<F: Future + Send + 'static>(answer: fn(tokio::net::TcpStream) -> F) -> Endpoint {
+    use tokio::io::AsyncReadExt;
+    let port = listen(async move |listener| {
+        while let Ok((mut tcp, _)) = listener.accept().await {
+            tokio::spawn(async move {
+                if tcp.read(&mut [0; 4096]).await.is_ok_and(|read| read > 0) {
+                    answer(tcp).await;
+                }
+            });
+        }
+    });
+    Endpoint::new(&format!("http://127.0.0.1:{port}"))
+}
+
+pub async fn sleep_ms(ms: u64) {
+    tokio::time::sleep(std::time::Duration::from_millis(ms)).await;
+}
+
+/// The app behind TLS, with a certificate that only the given trust accepts.
+pub fn serve_tls(app: Router) -> (Endpoint, perfkit::Trust) {
+    let plain = serve(app).url("").replace("http://", "");
+    let made = rcgen::generate_simple_self_signed(["localhost".to_owned()]).unwrap();
+    let config = rustls::ServerConfig::builder().with_no_client_auth();
+    let config =
+        config.with_single_cert(vec![made.cert.der().clone()], made.signing_key.into()).unwrap();
+    let acceptor = tokio_rustls::TlsAcceptor::from(std::sync::Arc::new(config));
+    let port = listen(async move |listener| {
+        while let Ok((tcp, _)) = listener.accept().await {
+            let (accepting, plain) = (acceptor.accept(tcp), plain.clone());
+            tokio::spawn(async move {
+                let mut behind = tokio::net::TcpStream::connect(plain).await?;
+                tokio::io::copy_bidirectional(&mut accepting.await?, &mut behind).await
+            });
+        }
+    });
+    (
+        Endpoint::new(&format!("https://localhost:{port}")),
+        perfkit::Trust::pem(&made.cert.pem()).unwrap(),
+    )
+}
