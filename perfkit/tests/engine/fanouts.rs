@@ -17,11 +17,13 @@ use crate::rig::{Ran, run, serve, serve_tls, sleep_ms};
 type Behaviour = fn(u64, u32) -> (usize, u64);
 const FAITHFUL: Behaviour = |_, _| (1, 0);
 
+/// Room, subscriber, and the way to it.
+type Member = (u32, u32, UnboundedSender<String>);
+
 #[derive(Clone)]
 struct Hub {
     behaviour: Behaviour,
-    /// Room, subscriber, and the way to it.
-    members: Arc<Mutex<Vec<(u32, u32, UnboundedSender<String>)>>>,
+    members: Arc<Mutex<Vec<Member>>>,
 }
 
 fn number_in(text: &str) -> u64 {

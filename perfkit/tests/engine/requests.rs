@@ -10,6 +10,7 @@ use perfkit::prelude::*;
 use perfkit::report::record::Class;
 use perfkit::{Dpop, DpopKey, Endpoint, Generated};
 use tokio::io::AsyncWriteExt;
+use tokio::net::TcpStream;
 
 use crate::rig::{Ran, raw, run, serve, serve_tls, sleep_ms};
 
@@ -54,7 +55,7 @@ fn a_redirect_is_not_followed_and_fails() {
 
 #[test]
 fn latency_runs_to_the_last_byte_of_the_body() {
-    let server = raw(async |mut tcp| {
+    let server = raw(async |mut tcp: TcpStream| {
         tcp.write_all(b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\nConnection: close\r\n\r\n").await?;
         sleep_ms(500).await;
         tcp.write_all(b"ok").await
@@ -107,17 +108,20 @@ fn a_server_that_misbehaves_gives_classified_failures() {
     let nobody = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
     let cases = [
         (Endpoint::new(&format!("http://{nobody}")), Class::Connect),
-        (raw(async |tcp| drop(tcp)), Class::Reset),
-        (raw(async |tcp| tcp.set_zero_linger()), Class::Reset),
-        (raw(async |mut tcp| tcp.write_all(b"\x00\x1b[2Jgarbage\r\n\r\n").await), Class::Reset),
+        (raw(async |tcp: TcpStream| drop(tcp)), Class::Reset),
+        (raw(async |tcp: TcpStream| tcp.set_zero_linger()), Class::Reset),
         (
-            raw(async |mut tcp| {
+            raw(async |mut tcp: TcpStream| tcp.write_all(b"\x00\x1b[2Jgarbage\r\n\r\n").await),
+            Class::Reset,
+        ),
+        (
+            raw(async |mut tcp: TcpStream| {
                 tcp.write_all(b"HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\nshort").await
             }),
             Class::Reset,
         ),
         (
-            raw(async |mut tcp| {
+            raw(async |mut tcp: TcpStream| {
                 let _ = tcp.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await;
                 while tcp.write_all(&[b'x'; 16384]).await.is_ok() {}
             }),
@@ -137,7 +141,7 @@ fn a_server_that_misbehaves_gives_classified_failures() {
 
 #[test]
 fn a_connection_that_the_server_closes_after_its_answer_is_opened_again() {
-    let server = raw(async |mut tcp| {
+    let server = raw(async |mut tcp: TcpStream| {
         tcp.write_all(b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\nConnection: close\r\n\r\n").await
     });
     run(async move |t| t.load(Profile::users(2).iterations(50)).run(server.get("/")).await)

@@ -66,7 +66,9 @@ pub fn serve(app: Router) -> Endpoint {
 }
 
 /// A server that reads a request's head, and leaves the rest to `answer`.
-pub fn raw<F: Future + Send + 'static>(answer: fn(tokio::net::TcpStream) -> F) -> Endpoint {
+pub fn raw<F: Future + Send + 'static>(
+    answer: impl Fn(tokio::net::TcpStream) -> F + Copy + Send + 'static,
+) -> Endpoint {
     use tokio::io::AsyncReadExt;
     let port = listen(async move |listener| {
         while let Ok((mut tcp, _)) = listener.accept().await {
@@ -88,7 +90,10 @@ pub async fn sleep_ms(ms: u64) {
 pub fn serve_tls(app: Router) -> (Endpoint, perfkit::Trust) {
     let plain = serve(app).url("").replace("http://", "");
     let made = rcgen::generate_simple_self_signed(["localhost".to_owned()]).unwrap();
-    let config = rustls::ServerConfig::builder().with_no_client_auth();
+    let config = rustls::ServerConfig::builder_with_provider(
+        rustls::crypto::aws_lc_rs::default_provider().into(),
+    );
+    let config = config.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
     let config =
         config.with_single_cert(vec![made.cert.der().clone()], made.signing_key.into()).unwrap();
     let acceptor = tokio_rustls::TlsAcceptor::from(std::sync::Arc::new(config));

@@ -1,1 +1,0 @@
-//! Example perf tests and the small server that they start.
