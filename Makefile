@@ -1,0 +1,32 @@
+# `make perf` measures the reference server. `make test` checks everything else.
+
+CARGO ?= cargo
+TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
+# Each run has a folder of its own, so an old result never stands in for a missing one.
+RUN := $(abspath $(or $(PERF_OUT),$(TARGET)/perf/$(shell date -u +%Y%m%dT%H%M%SZ)-$(shell echo $$$$)))
+
+.PHONY: perf test lint
+
+# The table is printed whatever the tests did, but only for a run that they made.
+perf:
+	$(CARGO) build --locked --profile test --features perf --test perf --bin perfkit
+	@test ! -e "$(RUN)/header.json" || { echo "error: $(RUN) holds another run; name a new or empty folder" >&2; exit 2; }
+	@trap : INT; PERF_OUT="$(RUN)" $(CARGO) test --locked --quiet --features perf --test perf; tests=$$?; \
+	test -e "$(RUN)/header.json" || exit $$tests; \
+	echo; "$(TARGET)/debug/perfkit" targets "$(RUN)" $(if $(BASELINE),--baseline "$(BASELINE)") && exit $$tests
+
+test: lint
+	$(CARGO) test --locked --no-fail-fast --features examples
+
+lint: report/web/node_modules
+	$(CARGO) fmt --all --check
+	$(CARGO) clippy --locked --all-targets --all-features -- -D warnings
+	RUSTDOCFLAGS="-D warnings" $(CARGO) doc --locked --no-deps --all-features
+	npm --prefix report/web run --silent check
+	shellcheck .ci/run
+
+report/web/node_modules: report/web/package-lock.json
+	npm --prefix report/web ci --no-audit --no-fund
+	@touch $@
+
+-include bench/bench.mk
