@@ -10,6 +10,7 @@ use super::settings::Settings;
 use super::test::{Inner, Life};
 use super::{Test, host, supervise};
 use crate::recorder::Recorder;
+use crate::recorder::exporter::{self, Exporter};
 use crate::report::record::{Entry, FORMAT, Start};
 use crate::report::store::{Header, JOURNAL, Run, RunFolder, runs_root};
 use crate::report::targets::Targets;
@@ -71,6 +72,13 @@ impl Session {
         Ok(Self { folder: RunFolder::create(&path, header)?, settings })
     }
 
+    /// Serves Prometheus metrics while each test runs, at a port on loopback (`9464`) or at an
+    /// address (`0.0.0.0:9464`).
+    pub fn metrics(mut self, address: &str) -> Result<Self> {
+        self.settings.metrics = Some(exporter::address(address)?);
+        Ok(self)
+    }
+
     /// The run's folder.
     pub fn dir(&self) -> &Path {
         self.folder.path()
@@ -82,6 +90,8 @@ impl Session {
         name: &str,
         body: impl AsyncFnOnce(&Test) -> Result<()> + Send + 'static,
     ) -> Result<Run> {
+        let serve = |address| Exporter::start(address, &self.folder.header().id);
+        let exporter = self.settings.metrics.map(serve).transpose()?;
         let (header, dir) = (self.folder.header().clone(), self.folder.add_test(name)?);
         let targets = header.targets.iter().flat_map(|targets| &targets.targets);
         let targets = targets.filter(|target| target.test == name).cloned().collect();
@@ -92,7 +102,8 @@ impl Session {
             seed: header.seed,
             targets,
         };
-        let recorder = Recorder::start(&dir.join(JOURNAL), name, &Entry::Start(start))?;
+        let recorder =
+            Recorder::start(&dir.join(JOURNAL), name, &Entry::Start(start), exporter.as_ref())?;
         // Should this process be killed, run.json must not go on saying that all has passed.
         self.folder.rebuild()?;
         let (settings, life) = (self.settings.clone(), watch::Sender::new(Life::Running));

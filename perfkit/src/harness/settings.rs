@@ -1,8 +1,10 @@
 //! The `PERF_*` variables.
 
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use crate::recorder::exporter;
 use crate::report::text::did_you_mean;
 use crate::report::units::parse_duration;
 use crate::report::{Error, Result};
@@ -46,6 +48,7 @@ pub(crate) struct Settings {
     pub seed: Option<u64>,
     pub lock: Option<PathBuf>,
     pub lock_wait: Option<Duration>,
+    pub metrics: Option<SocketAddr>,
 }
 
 /// An empty variable is one that is not set.
@@ -82,6 +85,7 @@ impl Settings {
             fault: read("PERF_FAULT", |text| Ok(text.to_owned()))?,
             seed: read("PERF_SEED", seed)?,
             lock: read("PERF_LOCK", path)?,
+            metrics: read("PERF_METRICS", exporter::address)?,
             lock_wait: read("PERF_LOCK_WAIT", parse_duration)?,
         })
     }

@@ -5,6 +5,7 @@
 //! progress, so none of that delays a request.
 
 mod cells;
+pub(crate) mod exporter;
 mod names;
 mod progress;
 mod sample;
@@ -56,11 +57,17 @@ pub(crate) struct Recorder {
 
 impl Recorder {
     /// Starts a journal with its first entry, which is on disk when this returns.
-    pub fn start(path: &Path, name: &str, first: &Entry) -> Result<Self> {
+    pub fn start(
+        path: &Path,
+        name: &str,
+        first: &Entry,
+        exporter: Option<&exporter::Exporter>,
+    ) -> Result<Self> {
         // Bounded, so that a disk that stalls shows as lag and not as memory.
         let (sender, receiver) = mpsc::sync_channel(256);
         let findings = Arc::<Findings>::default();
-        let scribe = scribe::Scribe::new(path, name, first, findings.clone())?;
+        let metrics = exporter.map(|exporter| exporter.metrics.clone());
+        let scribe = scribe::Scribe::new(path, name, first, findings.clone(), metrics)?;
         std::thread::Builder::new().name("recorder".into()).spawn(move || scribe.run(&receiver))?;
         Ok(Self { sender, findings, loads: 0.into(), remarks: 0.into() })
     }

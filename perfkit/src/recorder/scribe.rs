@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::Path;
-use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use super::cells::Cells;
@@ -13,6 +13,7 @@ use super::progress::Progress;
 use super::usage::Followed;
 use super::{Findings, Message};
 use crate::report::record::{Blame, Entry, Finding};
+use crate::report::render::prometheus::Metrics;
 use crate::report::rule::Watch;
 use crate::report::units::nanos;
 use crate::{Context, Result, lock};
@@ -44,10 +45,17 @@ pub(super) struct Scribe {
     followed: Followed,
     next_reading: Instant,
     progress: Progress,
+    metrics: Option<Arc<Mutex<Metrics>>>,
 }
 
 impl Scribe {
-    pub fn new(path: &Path, name: &str, first: &Entry, findings: Arc<Findings>) -> Result<Self> {
+    pub fn new(
+        path: &Path,
+        name: &str,
+        first: &Entry,
+        findings: Arc<Findings>,
+        metrics: Option<Arc<Mutex<Metrics>>>,
+    ) -> Result<Self> {
         let file =
             File::create_new(path).with_context(|| format!("cannot write {}", path.display()))?;
         let (origin, progress) = (Instant::now(), Progress::new(name));
@@ -61,12 +69,14 @@ impl Scribe {
             followed,
             next_reading: origin,
             progress,
+            metrics,
         };
         scribe.write(first);
         scribe.broken.take().map_or(Ok(scribe), |cause| Err(cause.into()))
     }
 
     fn write(&mut self, entry: &Entry) {
+        self.metrics.iter().for_each(|metrics| lock(metrics).see(entry));
         if self.broken.is_none() {
             let line = serde_json::to_string(entry).map_err(io::Error::from);
             self.broken = line.and_then(|line| self.file.write_all((line + "\n").as_bytes())).err();

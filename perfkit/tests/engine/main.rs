@@ -3,5 +3,6 @@
 
 mod fanouts;
 mod loads;
+mod metrics;
 mod requests;
 mod rig;

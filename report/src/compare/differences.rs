@@ -36,7 +36,7 @@ pub(super) fn of_runs(before: &[Snapshot], after: &[Snapshot]) -> Vec<String> {
 /// The parts of a plan that decide what the server is put through.
 const PLAN_PARTS: [(&str, PlanPart); 3] = [
     ("load", |plan| plan.probe.map_or_else(|| plan.shape.to_string(), |p| p.search.to_string())),
-    ("requests", |plan| plan.requests.join(", ")),
+    ("requests", |plan| without_local_ports(&plan.requests.join(", "))),
     ("limits", |plan| {
         let cap = plan.connections.map_or_else(|| "any".to_owned(), |cap| cap.to_string());
         let (timeout, threads) = (show_duration(plan.timeout), plan.threads);
@@ -44,6 +44,13 @@ const PLAN_PARTS: [(&str, PlanPart); 3] = [
     }),
 ];
 type PlanPart = fn(&Plan) -> String;
+
+/// A server that a test starts gets another port each time.
+fn without_local_ports(requests: &str) -> String {
+    let parts = requests.split("//127.0.0.1:");
+    let parts = parts.map(|part| part.trim_start_matches(|c: char| c.is_ascii_digit()));
+    parts.collect::<Vec<_>>().join("//127.0.0.1:PORT")
+}
 
 /// One part of all a test's plans. A search is one plan, whichever probes it took.
 fn part_of(test: &TestResult, read: PlanPart) -> String {

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Result;
 use crate::judge::TestResult;
-use crate::record::{Histogram, Journal, Kind, LoadRecord, Plan, Tally};
+use crate::record::{Ending, Histogram, Journal, Kind, LoadRecord, Plan, Tally};
 use crate::store::{Run, RunResult, StoredTest};
 
 const MOST_SLICES: u32 = 20;
@@ -16,6 +16,8 @@ const MOST_SLICES: u32 = 20;
 pub struct Snapshot {
     /// The verdicts and figures.
     pub result: RunResult,
+    /// Whether every test ran to its end, and no load without stages stopped early.
+    pub(crate) complete: bool,
     /// The loads without stages of each of `result.tests`.
     windows: Vec<Vec<Window>>,
 }
@@ -49,7 +51,11 @@ impl Snapshot {
     /// Reduces a stored run.
     pub fn of(run: Run) -> Result<Self> {
         let windows = run.tests.iter().map(Window::all_of).collect::<Result<_>>()?;
-        Ok(Self { result: run.result, windows })
+        let complete = run.tests.iter().all(|StoredTest { record, .. }| {
+            matches!(record.end, Some((_, Ending::Finished)))
+                && record.loads.iter().all(|load| load.is_complete() || load.plan.shape.is_staged())
+        });
+        Ok(Self { result: run.result, complete, windows })
     }
 
     /// Each time that the test of this name ran.

@@ -124,8 +124,7 @@ impl History {
 
     fn predecessor(&self, run: &RunResult) -> Result<Snapshot> {
         let fits = |old: &RunResult| {
-            unfit(old).is_none()
-                && old.header.quick == run.header.quick
+            old.header.quick == run.header.quick
                 && run.tests.iter().all(|new| old.tests.iter().any(|old| same_plan(old, new)))
         };
         let earlier = self.list("", usize::MAX).runs.into_iter();
@@ -136,8 +135,9 @@ impl History {
                 continue;
             }
             let old = RunFolder::open(&listed.folder).and_then(|folder| folder.load());
-            if let Some(old) = old.ok().filter(|old| fits(&old.result)) {
-                return Snapshot::of(old);
+            let old = old.and_then(Snapshot::of).ok();
+            if let Some(old) = old.filter(|old| fits(&old.result) && unfit(old).is_none()) {
+                return Ok(old);
             }
         }
         refuse!(
@@ -174,9 +174,9 @@ impl History {
     /// Saves these runs as the baseline of this name, in place of any before, and gives its file.
     pub fn save_baseline(&self, name: &str, runs: &[Snapshot]) -> Result<PathBuf> {
         let file = self.baseline_file(name)?;
-        for run in runs.iter().map(|run| &run.result) {
+        for run in runs {
             if let Some(why) = unfit(run) {
-                refuse!("run {} cannot be a baseline: {why}", run.header.id);
+                refuse!("run {} cannot be a baseline: {why}", run.result.header.id);
             }
         }
         fs::create_dir_all(&self.baselines).map_err(Error::at(&self.baselines))?;
@@ -198,17 +198,13 @@ fn read_baseline(file: &Path) -> Result<Vec<Snapshot>> {
 }
 
 /// Why others cannot be held to a run, if they cannot.
-fn unfit(run: &RunResult) -> Option<String> {
+fn unfit(snapshot: &Snapshot) -> Option<String> {
+    let run = &snapshot.result;
     if let Some(fault) = &run.header.fault {
         return Some(format!("the server was asked to show the fault `{fault}`"));
     }
-    let stopped = run.tests.iter().find(|test| {
-        let aborted = test.rules.iter().any(|check| check.stopped_run.is_some());
-        let broke = test.reasons.iter().any(|reason| reason.code == "error");
-        aborted || broke || test.interrupted || test.duration_s.is_none()
-    });
-    if let Some(test) = stopped {
-        return Some(format!("test `{}` stopped early", test.name));
+    if !snapshot.complete {
+        return Some("it stopped early".to_owned());
     }
     let invalid = run.tests.iter().any(|test| test.verdict == Verdict::Invalid);
     (invalid || run.tests.is_empty())

@@ -17,7 +17,9 @@ fn empty() -> (TempDir, History) {
 }
 
 fn add(history: &History, header: Header, profile: &str, ms: u64) {
-    let entries = entries(&plan(profile, &["p99<50ms"]), |_, _| Fate::Ok(ms * MS));
+    let mut plan = plan(profile, &["p99<50ms"]);
+    plan.requests = vec![format!("GET http://127.0.0.1:{}/a", 40_000 + ms)];
+    let entries = entries(&plan, |_, _| Fate::Ok(ms * MS));
     store(&history.runs.join(format!("in-{}", header.id)), header, &entries);
 }
 

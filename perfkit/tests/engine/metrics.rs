@@ -1,0 +1,36 @@
+//! Live metrics, scraped as Prometheus would.
+
+use std::net::TcpListener;
+
+use axum::Router;
+use axum::routing::get;
+use perfkit::{Endpoint, Profile, Session, Verdict, ensure};
+
+use crate::rig::*;
+
+#[test]
+fn each_test_serves_its_totals_on_loopback_while_it_runs() {
+    let (dir, server) = (tempfile::tempdir().unwrap(), serve(Router::new().route("/", get(""))));
+    let taken = TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = taken.local_addr().unwrap().port();
+    let session = Session::open(Some(dir.path()), None, None).unwrap();
+    assert!(session.clone().metrics("often").err().unwrap().to_string().contains("such as 9464"));
+    let session = session.metrics(&port.to_string()).unwrap();
+    let refusal = session.run("refused", async |_| Ok(())).unwrap_err().to_string();
+    assert!(refusal.contains(&format!("cannot serve metrics on 127.0.0.1:{port}")), "{refusal}");
+    drop(taken);
+    for name in ["first", "second"] {
+        let server = server.clone();
+        let run = session.run(name, async move |t| {
+            t.load(Profile::constant("100/s").window("200ms")).run(server.get("/")).await?;
+            let exporter = Endpoint::new(&format!("http://127.0.0.1:{port}"));
+            let page =
+                exporter.client()?.get(exporter.url("/metrics")).send().await?.text().await?;
+            let line = format!(r#"test="{name}",request="GET /",kind="step",outcome="ok"}} 20"#);
+            ensure!(page.lines().any(|found| found.ends_with(&line)), "{page}");
+            Ok(())
+        });
+        let result = run.unwrap().result;
+        assert_eq!(result.verdict, Verdict::Pass, "{:?}", result.tests.last().unwrap().reasons);
+    }
+}
