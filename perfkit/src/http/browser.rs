@@ -83,7 +83,7 @@ impl Browser {
             self.idle.iter().position(|(known, _)| Arc::ptr_eq(known, origin) || known == origin);
         let mut link = known.map(|index| self.idle.swap_remove(index));
         if let Some((_, connection)) = &mut link
-            && !connection.is_usable().await
+            && !connection.is_usable()
         {
             link = None;
         }

@@ -2,7 +2,7 @@
 
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
-use std::task::{Context, Poll, Waker};
+use std::task::{Context, Waker};
 use std::time::Instant;
 
 use bytes::Bytes;
@@ -10,8 +10,10 @@ use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
 use hyper::client::conn::http1::{self, SendRequest};
 use hyper_util::rt::TokioIo;
+use tokio::task::coop::unconstrained;
 
 use super::origin::{Origin, Stream};
+use super::relay::Relay;
 use super::response::{MOST_KEPT, MOST_QUOTED};
 use super::{Rendered, Request, Response};
 use crate::Failure;
@@ -25,6 +27,7 @@ type Driver = http1::Connection<TokioIo<Box<dyn Stream>>, Full<Bytes>>;
 pub(super) struct Connection {
     sender: SendRequest<Full<Bytes>>,
     driver: Option<Driver>,
+    relay: Relay,
 }
 
 fn broken(error: hyper::Error) -> Failure {
@@ -43,16 +46,16 @@ fn drive(driver: &mut Option<Driver>, context: &mut Context<'_>) {
 impl Connection {
     pub async fn open(origin: &Origin) -> Result<Box<Self>, Failure> {
         let (sender, driver) = handshake(origin).await?;
-        Ok(Box::new(Self { sender, driver: Some(driver) }))
+        Ok(Box::new(Self { sender, driver: Some(driver), relay: Relay::new() }))
     }
 
     /// Whether it can take a request. The server may have closed it while it was idle.
-    pub async fn is_usable(&mut self) -> bool {
-        poll_fn(|context| {
-            drive(&mut self.driver, context);
-            Poll::Ready(self.driver.is_some() && self.sender.is_ready())
-        })
-        .await
+    #[inline]
+    pub fn is_usable(&mut self) -> bool {
+        if self.relay.hold() || !self.sender.is_ready() {
+            drive(&mut self.driver, &mut self.relay.context());
+        }
+        self.driver.is_some() && self.sender.is_ready()
     }
 
     /// Sends a request and reads its whole answer. `keep` keeps the body of a success.
@@ -65,7 +68,7 @@ impl Connection {
     ) -> Result<Response, Failure> {
         traffic.sent += rendered.body.len() as u64;
         let answer = self.sender.send_request(rendered.into_http());
-        let mut reading = pin!(async {
+        let mut reading = pin!(unconstrained(async {
             let (head, body) = answer.await?.into_parts();
             traffic.status = head.status.as_u16();
             let accepted = request.accepts(head.status);
@@ -79,14 +82,13 @@ impl Connection {
             traffic.received += size;
             let cut = accepted && keep && size > body.len() as u64;
             Ok(Response { status: head.status, headers: head.headers, body, cut })
-        });
-        poll_fn(|context| {
+        }));
+        let mut both = |context: &mut Context<'_>| {
             drive(&mut self.driver, context);
-            // All its progress comes from the driver, just above, so it needs no waking.
+            // Unconstrained, it waits only for the driver just above, so it needs no waking.
             reading.as_mut().poll(&mut Context::from_waker(Waker::noop()))
-        })
-        .await
-        .map_err(broken)
+        };
+        poll_fn(|task| self.relay.poll(task, &mut both)).await.map_err(broken)
     }
 }
 

@@ -8,6 +8,7 @@ mod connection;
 mod data;
 mod endpoint;
 mod origin;
+mod relay;
 mod render;
 mod request;
 mod response;

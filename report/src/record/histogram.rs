@@ -211,3 +211,21 @@ impl TryFrom<Stored> for Histogram {
         Ok(histogram)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_hundred_million_samples_take_no_more_memory_than_a_million() {
+        let bytes = |samples: u64| {
+            let mut histogram = Histogram::default();
+            (0..samples)
+                .for_each(|n| histogram.record(n.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 34));
+            assert_eq!(histogram.count(), samples);
+            histogram.listed.capacity() * 16
+                + histogram.dense.map_or(0, |dense| dense.distinct_values() * 8)
+        };
+        assert!(bytes(100_000_000) <= bytes(1_000_000) * 11 / 10);
+    }
+}
