@@ -40,7 +40,20 @@ impl Test {
     /// Makes an empty database of the kind that `PERF_DATABASE` names: a SQLite file, a private
     /// PostgreSQL cluster, or a database of its own on the PostgreSQL server at a URL.
     pub async fn database(&self) -> Result<Database> {
-        let (kind, url) = match &self.settings().database {
+        self.database_of(&self.settings().database).await
+    }
+
+    /// Makes an empty PostgreSQL database: on the server at the URL in `PERF_DATABASE` if there is
+    /// one, and else in a private cluster.
+    pub async fn postgres(&self) -> Result<Database> {
+        match &self.settings().database {
+            Backend::Sqlite => self.database_of(&Backend::Postgres).await,
+            postgres => self.database_of(postgres).await,
+        }
+    }
+
+    async fn database_of(&self, backend: &Backend) -> Result<Database> {
+        let (kind, url) = match backend {
             Backend::Sqlite => (
                 "sqlite",
                 format!("sqlite://{}?mode=rwc", self.scratch()?.join("perf.db").display()),
@@ -81,7 +94,7 @@ fn postgres_binaries(named: Option<&Path>) -> Result<PathBuf> {
         ),
         None if let Some(folder) = installed.find(complete) => Ok(folder),
         None => refuse!(
-            "PERF_DATABASE=postgres needs `initdb` and `postgres`, which are neither on PATH nor \
+            "a private PostgreSQL needs `initdb` and `postgres`, which are neither on PATH nor \
              under {DEBIAN_HOME}; install them (`apt install postgresql`), name their folder in \
              PERF_POSTGRES_BIN, or set PERF_DATABASE to a PostgreSQL URL"
         ),

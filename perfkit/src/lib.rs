@@ -23,6 +23,7 @@
 //! | start a server, or attach to one | [`Server`], [`Test::start`] |
 //! | say how much load, and what must hold | [`Profile`], [`Load`] |
 //! | send requests | [`Request`], [`Mix`], [`Generated`], [`Data`] |
+//! | time an answer that is streamed | [`Events`] |
 //! | run a flow, or anything else that is async | a closure over a [`User`] |
 //! | time delivery to other connections | [`Fanout`], or a [`Tracker`] for a protocol of your own |
 //! | report what only you can judge | [`Test::finding`], [`Test::measure`] |
@@ -50,7 +51,9 @@ pub use fanout::{Fanout, Subscription};
 #[doc(hidden)]
 pub use harness::Suite;
 pub use harness::{Session, Test};
-pub use http::{Data, Endpoint, Generated, Mix, Request, Response, Trust, WebSocket};
+pub use http::{
+    Data, Endpoint, Event, Events, Generated, Mix, Request, Response, Trust, WebSocket,
+};
 pub use load::{Arrival, Failure, Load, LoadResult, Step, User};
 pub use perfkit_report as report;
 pub use perfkit_report::judge::Verdict;
@@ -64,7 +67,7 @@ pub use tokio_tungstenite::tungstenite::Message;
 /// All that most tests need.
 pub mod prelude {
     pub use crate::{
-        Abort, Context, Data, Fanout, Mix, Profile, Quantity, Request, Result, Server,
+        Abort, Context, Data, Events, Fanout, Mix, Profile, Quantity, Request, Result, Server,
         Subscription, Test, User, Verdict, bail, ensure,
     };
 }

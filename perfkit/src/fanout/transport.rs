@@ -1,27 +1,19 @@
 //! A subscriber's connection: a WebSocket, or a stream of server-sent events.
 
-use std::cell::Cell;
-use std::pin::Pin;
-use std::rc::Rc;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use futures_util::stream::{SplitSink, SplitStream};
-use futures_util::{SinkExt, Stream, StreamExt};
-use http_body_util::BodyExt;
-use sse_stream::{Sse, SseStream};
+use futures_util::{SinkExt, StreamExt};
 
-use crate::http::{LARGEST_FRAME, Rendered, open_socket, open_stream};
+use crate::http::{EventReader, Rendered, open_socket};
 use crate::report::record::Class;
 use crate::{Failure, Message, Receipt, Request, WebSocket};
-
-type Events = Pin<Box<dyn Stream<Item = Result<Sse, sse_stream::Error>>>>;
 
 /// The half that receives.
 pub(super) enum Source {
     Socket(SplitStream<WebSocket>),
-    /// With when the last chunk came, and the bytes since the last event.
-    Events(Events, Rc<Cell<(Receipt, usize)>>),
+    Events(EventReader),
 }
 
 /// The half of a WebSocket that sends, and how many publications it has sent. A load's thread
@@ -40,18 +32,7 @@ pub(super) async fn open(
         let (sink, stream) = open_socket(request, rendered).await?.split();
         return Ok((Source::Socket(stream), Some(Arc::new((sink, 0).into()))));
     }
-    let latest = Rc::new(Cell::new((Receipt::now(), 0)));
-    let noted = latest.clone();
-    let chunks = open_stream(request, rendered).await?.into_data_stream().map(move |chunk| {
-        let (receipt, chunk) =
-            (Receipt::now(), chunk.map_err(|error| Failure::caused_by(Class::Reset, &error))?);
-        noted.set((receipt, noted.get().1 + chunk.len()));
-        if noted.get().1 > LARGEST_FRAME {
-            return Err(cut(format_args!("an event is larger than {} MiB", LARGEST_FRAME >> 20)));
-        }
-        Ok(chunk)
-    });
-    Ok((Source::Events(Box::pin(SseStream::from_bytes_stream(chunks)), latest), None))
+    Ok((Source::Events(EventReader::open(request, rendered).await?), None))
 }
 
 impl Source {
@@ -73,13 +54,10 @@ impl Source {
                     // tungstenite answers pings itself.
                     (Some(Ok(_)), _) => {}
                 },
-                Self::Events(events, latest) => {
-                    let event =
-                        events.next().await.ok_or_else(|| cut("the server ended the stream"))?;
-                    let (receipt, _) = latest.replace((latest.get().0, 0));
-                    if let Some(data) = event.map_err(cut)?.data {
-                        return Ok((data.into(), receipt));
-                    }
+                Self::Events(events) => {
+                    let next = events.next().await?;
+                    let (event, at) = next.ok_or_else(|| cut("the server ended the stream"))?;
+                    return Ok((event.data.into(), Receipt::at(at)));
                 }
             }
         }

@@ -10,7 +10,7 @@ use url::Url;
 
 use super::connection::Connection;
 use super::origin::Origin;
-use super::{Rendered, Request, Response};
+use super::{Rendered, Request, Response, Stopwatch, events};
 use crate::Failure;
 use crate::load::Traffic;
 use crate::report::units::nanos;
@@ -23,6 +23,8 @@ pub(crate) struct Browser {
     /// A connection leaves this list while it is in use, so a request that is given up closes it.
     idle: Vec<(Arc<Origin>, Box<Connection>)>,
     cookies: Option<Box<CookieStore>>,
+    /// Set before each request whose answer is read as events.
+    pub stopwatch: Option<Box<Stopwatch>>,
 }
 
 impl Browser {
@@ -78,6 +80,10 @@ impl Browser {
         keep: bool,
         traffic: &mut Traffic,
     ) -> Result<Response, Failure> {
+        if request.0.http2 || request.is_streamed() {
+            let stopwatch = self.stopwatch.as_deref();
+            return Box::pin(events::exchange(request, rendered, keep, traffic, stopwatch)).await;
+        }
         let origin = &request.0.origin;
         let known =
             self.idle.iter().position(|(known, _)| Arc::ptr_eq(known, origin) || known == origin);

@@ -103,19 +103,3 @@ async fn read(mut body: Incoming, room: usize) -> hyper::Result<(Bytes, u64)> {
     }
     Ok((kept.into(), size))
 }
-
-/// Sends a request on a connection of its own, and gives the answer's body as it comes.
-pub(crate) async fn open_stream(
-    request: &Request,
-    mut rendered: Rendered,
-) -> Result<Incoming, Failure> {
-    let accept = rendered.head.headers.entry(http::header::ACCEPT);
-    accept.or_insert(http::HeaderValue::from_static("text/event-stream"));
-    let (mut sender, driver) = handshake(&request.0.origin).await?;
-    tokio::spawn(driver);
-    let answer = sender.send_request(rendered.into_http()).await.map_err(broken)?;
-    if !request.accepts(answer.status()) {
-        return Err(Failure::new(Class::Status, format_args!("answered {}", answer.status())));
-    }
-    Ok(answer.into_body())
-}

@@ -3,8 +3,11 @@
 use std::time::Duration;
 
 use super::origin::split_target;
-use super::{Place, Request, Response, Scope, Trust};
+use super::{Place, Request, Response, Scope, Trust, streaming};
+use crate::load::Traffic;
 use crate::{Arrival, Context, Result};
+
+const SET_UP_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// A server's base URL, with any headers, credentials and trust that all its requests share.
 #[derive(Clone, Debug)]
@@ -84,7 +87,7 @@ fn client(trust: &Trust) -> Result<reqwest::Client> {
         .no_proxy()
         .redirect(reqwest::redirect::Policy::none())
         .retry(reqwest::retry::never());
-    Ok(builder.timeout(Duration::from_secs(30)).build()?)
+    Ok(builder.timeout(SET_UP_TIMEOUT).build()?)
 }
 
 impl Request {
@@ -95,6 +98,11 @@ impl Request {
         let (client, arrival) = (client(self.0.origin.trust())?, Arrival::lone());
         let send = async || {
             let rendered = self.render(&Scope::of(&arrival, None))?;
+            if self.0.http2 {
+                let traffic = &mut Traffic::default();
+                let call = streaming::exchange(self, &rendered, true, traffic);
+                return Ok(tokio::time::timeout(SET_UP_TIMEOUT, call).await??);
+            }
             let call = client.request(self.0.method.clone(), self.0.origin.url(rendered.target()));
             let call = call.headers(rendered.head.headers).body(rendered.body);
             let answer = call.send().await.map_err(reqwest::Error::without_url)?;

@@ -133,6 +133,11 @@ impl Origin {
     }
 
     pub async fn connect(&self) -> Result<Box<dyn Stream>, Failure> {
+        self.connect_for(false).await
+    }
+
+    /// Connects for HTTP/1.1 or for HTTP/2, to which a TLS server must agree.
+    pub async fn connect_for(&self, http2: bool) -> Result<Box<dyn Stream>, Failure> {
         let tcp = async {
             let tcp = TcpStream::connect(&self.addresses().await?[..]).await?;
             tcp.set_nodelay(true).map(|()| tcp)
@@ -143,7 +148,13 @@ impl Origin {
         }
         let name = ServerName::try_from(self.host.clone())
             .map_err(|error| Failure::caused_by(Class::Tls, &error))?;
-        let tls = tokio_rustls::TlsConnector::from(self.trust().0.clone()).connect(name, tcp).await;
-        Ok(Box::new(tls.map_err(|error| Failure::caused_by(Class::Tls, &error))?))
+        let connector = tokio_rustls::TlsConnector::from(self.trust().0.clone());
+        let offer = Vec::from_iter(http2.then(|| b"h2".to_vec()));
+        let tls = connector.with_alpn(offer).connect(name, tcp).await;
+        let tls = tls.map_err(|error| Failure::caused_by(Class::Tls, &error))?;
+        if http2 && tls.get_ref().1.alpn_protocol().is_none() {
+            return Err(Failure::new(Class::Tls, "the server does not offer HTTP/2"));
+        }
+        Ok(Box::new(tls))
     }
 }

@@ -10,7 +10,7 @@ use http::header::{AUTHORIZATION, CONTENT_LENGTH, CONTENT_TYPE, HOST, USER_AGENT
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Uri};
 
 use super::origin::{Address, Origin, split_target};
-use super::{Escape, Response, Template, Trust};
+use super::{Escape, Events, Response, Template, Trust};
 use crate::report::text::read_bytes;
 use crate::report::{self, Error};
 use crate::secrets::mask_shapes;
@@ -44,6 +44,8 @@ pub(super) struct Parts {
     pub method: Method,
     pub origin: Arc<Origin>,
     pub websocket: bool,
+    pub http2: bool,
+    pub events: Option<Arc<Events>>,
     pub target: Template,
     /// The target, if it never changes.
     pub uri: Option<Uri>,
@@ -145,6 +147,15 @@ impl Request {
     /// Checks the server's certificate against these authorities.
     pub fn trust(self, trust: &Trust) -> Self {
         self.set(|parts| Arc::make_mut(&mut parts.origin).trust = Some(trust.clone()))
+    }
+
+    /// Sends it over HTTP/2, agreed by ALPN over TLS and assumed without. A server that does not
+    /// speak it fails the request. A WebSocket still opens over HTTP/1.1.
+    ///
+    /// A thread's users share a connection, and open another when it is at the server's limit on
+    /// streams. For all requests to a server: `server.with(Request::http2)`.
+    pub fn http2(self) -> Self {
+        self.set(|parts| parts.http2 = true)
     }
 
     /// A text body. One that holds JSON is sent as `application/json`, unless a header says otherwise.
@@ -256,6 +267,12 @@ impl fmt::Display for Request {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Parts { method, written: (start, path), headers, header_templates, .. } = &*self.0;
         write!(f, "{method} {}", mask_shapes(&format!("{start}{path}").replace(' ', "%20")))?;
+        if self.0.http2 && !self.0.websocket {
+            f.write_str(" over HTTP/2")?;
+        }
+        if self.is_streamed() {
+            f.write_str(" as events")?;
+        }
         let names = headers.keys().chain(header_templates.iter().map(|(name, _)| name));
         let names: Vec<_> = names
             .filter(|name| ![HOST, USER_AGENT].contains(name))

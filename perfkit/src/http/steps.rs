@@ -2,8 +2,13 @@
 
 use super::{Place, Rendered, Request, Response, Scope};
 use crate::load::Outline;
+use crate::report::record::{EVENT_GAP, FIRST_EVENT};
 use crate::report::units::show_number;
 use crate::{Arrival, Data, Failure, Result, Step, User, refuse};
+
+fn event_series(streamed: bool) -> Vec<String> {
+    [FIRST_EVENT, EVENT_GAP].into_iter().filter(|_| streamed).map(str::to_owned).collect()
+}
 
 impl Step for Request {
     type Prepared = Result<Rendered, Failure>;
@@ -60,7 +65,9 @@ impl Step for Mix {
             refuse!("the mix has no requests");
         }
         let whole: f64 = self.0.iter().map(|(weight, _)| weight).sum();
-        let mut outline = Outline { other_series: Some(Vec::new()), ..Outline::default() };
+        let streamed = self.0.iter().any(|(_, request)| request.is_streamed());
+        let mut outline =
+            Outline { other_series: Some(event_series(streamed)), ..Outline::default() };
         for (weight, request) in &self.0 {
             request.vet(Place::Step, data)?;
             if !(*weight > 0.0 && whole.is_finite()) {
@@ -132,7 +139,8 @@ impl Step for Generated {
     fn outline(&self, _: Option<&Data>) -> Result<Outline> {
         Ok(Outline {
             variants: vec![(self.name.clone(), 1.0)],
-            other_series: Some(Vec::new()),
+            // Its requests are not known yet, and any may be streamed.
+            other_series: Some(event_series(true)),
             ..Outline::default()
         })
     }

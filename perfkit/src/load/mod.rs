@@ -22,6 +22,7 @@ pub use arrival::Arrival;
 pub(crate) use arrival::IdPrefix;
 pub use builder::{Load, LoadResult};
 pub use failure::Failure;
+pub(crate) use lane::Lane;
 pub(crate) use shared::Shared;
 pub use step::Step;
 pub(crate) use step::{Outline, Setup};

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use super::lane::Lane;
 use super::{Arrival, Failure};
-use crate::http::{Browser, Rendered, Scope};
+use crate::http::{Browser, Rendered, Scope, Stopwatch};
 use crate::recorder::{Outcome, Sample, SeriesId, since};
 use crate::report::record::Kind;
 use crate::report::units::nanos;
@@ -230,6 +230,9 @@ impl User {
         read: bool,
         traffic: &mut Traffic,
     ) -> Result<Response, Failure> {
+        if request.is_streamed() {
+            self.browser.stopwatch = Some(Stopwatch::new(self, self.call.map(|(_, began)| began)));
+        }
         let response = self.browser.exchange(request, rendered?, read, traffic).await?;
         if traffic.challenged {
             self.count("dpop-nonce-challenges", 1);

@@ -98,6 +98,17 @@ impl Server {
         Self { trust: Some(trust.clone()), ..self }
     }
 
+    /// The server speaks TLS, with a new certificate for `localhost` that only this test trusts.
+    /// It finds that in `{dir}/cert.pem`, and the key in `{dir}/key.pem`.
+    pub fn self_signed(self) -> Result<Self> {
+        let made = rcgen::generate_simple_self_signed(["localhost".to_owned()])?;
+        let (certificate, key) = (made.cert.pem(), made.signing_key.serialize_pem());
+        Ok(self
+            .trust(&Trust::pem(&certificate)?)
+            .file("cert.pem", certificate)
+            .file("key.pem", key))
+    }
+
     pub(super) fn endpoint(&self, port: u16) -> Endpoint {
         let endpoint = match (&self.origin, &self.trust) {
             (Origin::Url(url), _) => Endpoint::new(url),

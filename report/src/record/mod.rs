@@ -37,6 +37,10 @@ pub const ALL: &str = "all";
 pub const DELIVERY: &str = "delivery";
 /// The series of the time to a publication's last recipient.
 pub const DELIVERY_LAST: &str = "delivery-last";
+/// The series of times to the first event of a streamed answer.
+pub const FIRST_EVENT: &str = "first-event";
+/// The series of times between the events of a streamed answer.
+pub const EVENT_GAP: &str = "event-gap";
 
 /// Refuses a file or folder that a newer perfkit wrote.
 pub(crate) fn check_format(path: &std::path::Path, format: u64) -> crate::Result<()> {

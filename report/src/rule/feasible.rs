@@ -3,7 +3,7 @@
 use super::{Metric, Rule};
 use crate::Result;
 use crate::error::refuse;
-use crate::record::{ALL, DELIVERY, Plan};
+use crate::record::{ALL, DELIVERY, EVENT_GAP, Plan};
 use crate::text::did_you_mean;
 use crate::units::{Quantity, Unit, show_count};
 
@@ -27,7 +27,8 @@ impl Rule {
             refuse!("rule `{self}` would fail every stage below it; write `knee>={bound}`");
         }
         // Only a series with at most one sample an arrival is bounded by the profile.
-        let bounded = series == ALL || (names.is_some() && !series.starts_with(DELIVERY));
+        let many = series.starts_with(DELIVERY) || series == EVENT_GAP;
+        let bounded = series == ALL || (names.is_some() && !many);
         if limit.op.is_upper() || !bounded {
             return Ok(());
         }
