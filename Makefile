@@ -5,7 +5,7 @@ TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
 # Each run has a folder of its own, so an old result never stands in for a missing one.
 RUN := $(abspath $(or $(PERF_OUT),$(TARGET)/perf/$(shell date -u +%Y%m%dT%H%M%SZ)-$(shell echo $$$$)))
 
-.PHONY: perf test lint
+.PHONY: perf test lint install-check
 
 # The table is printed whatever the tests did, but only for a run that they made.
 perf:
@@ -23,7 +23,11 @@ lint: report/web/node_modules
 	$(CARGO) clippy --locked --all-targets --all-features -- -D warnings
 	RUSTDOCFLAGS="-D warnings" $(CARGO) doc --locked --no-deps --all-features
 	npm --prefix report/web run --silent check
-	shellcheck .ci/run
+	shellcheck .ci/run install/check.sh
+
+# Builds every dependency afresh, which is too slow for `make test`.
+install-check:
+	CARGO="$(CARGO)" install/check.sh
 
 report/web/node_modules: report/web/package-lock.json
 	npm --prefix report/web ci --no-audit --no-fund

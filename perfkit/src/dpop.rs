@@ -1,32 +1,22 @@
 //! DPoP proofs (RFC 9449).
 
-use std::cell::RefCell;
-use std::collections::hash_map::Entry;
 use std::fmt;
 use std::sync::{Arc, RwLock};
 use std::time::SystemTime;
 
+use aws_lc_rs::rand::SystemRandom;
+use aws_lc_rs::signature::{ECDSA_P256_SHA256_FIXED_SIGNING, EcdsaKeyPair};
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD as BASE64;
-use jsonwebtoken::crypto::{JwtSigner, aws_lc};
-use jsonwebtoken::{Algorithm, EncodingKey};
 use p256::SecretKey;
 use p256::elliptic_curve::Generate;
 use p256::elliptic_curve::sec1::ToSec1Point;
 use p256::pkcs8::EncodePrivateKey;
-use rustc_hash::FxHashMap;
 use serde::Serialize;
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
 use crate::{Result, refuse, secrets};
-
-const MOST_SIGNERS: usize = 20_000;
-
-thread_local! {
-    /// Parsing a key costs half as much as signing, and a parsed one cannot cross threads.
-    static SIGNERS: RefCell<FxHashMap<u64, Box<dyn JwtSigner>>> = RefCell::default();
-}
 
 fn hash(text: &str) -> String {
     BASE64.encode(Sha256::digest(text))
@@ -42,8 +32,9 @@ fn thumbprint(x: &str, y: &str) -> String {
 pub struct DpopKey(Arc<Key>);
 
 struct Key {
-    id: u64,
-    private: EncodingKey,
+    /// Not a key of jsonwebtoken: turning on a provider there would break the default one in a
+    /// user's server that has chosen the other.
+    private: EcdsaKeyPair,
     x: String,
     y: String,
     /// The encoded JWT header, which is the same in every proof.
@@ -69,9 +60,12 @@ impl DpopKey {
     fn new(key: &SecretKey) -> Result<Self> {
         let point = key.public_key().to_sec1_point(false);
         let (x, y) = point.as_bytes()[1..].split_at(32);
-        let private = EncodingKey::from_ec_der(key.to_pkcs8_der()?.as_bytes());
+        let private = EcdsaKeyPair::from_pkcs8(
+            &ECDSA_P256_SHA256_FIXED_SIGNING,
+            key.to_pkcs8_der()?.as_bytes(),
+        )?;
         let (x, y) = (BASE64.encode(x), BASE64.encode(y));
-        let mut key = Key { id: fastrand::u64(..), private, x, y, header: String::new() };
+        let mut key = Key { private, x, y, header: String::new() };
         let header = json!({ "typ": "dpop+jwt", "alg": "ES256", "jwk": key.jwk() });
         key.header = BASE64.encode(header.to_string());
         Ok(Self(Arc::new(key)))
@@ -97,21 +91,7 @@ impl Key {
         let mut proof = String::with_capacity(640);
         proof.extend([&self.header, "."]);
         BASE64.encode_string(serde_json::to_vec(claims)?, &mut proof);
-        let signature = SIGNERS.with_borrow_mut(|signers| {
-            if signers.len() >= MOST_SIGNERS {
-                signers.clear();
-            }
-            // The provider is named, since the default one depends on the user's own features.
-            let make =
-                || (aws_lc::DEFAULT_PROVIDER.signer_factory)(&Algorithm::ES256, &self.private);
-            let signer = match signers.entry(self.id) {
-                Entry::Occupied(kept) => kept.into_mut(),
-                Entry::Vacant(place) => place.insert(make()?),
-            };
-            signer
-                .try_sign(proof.as_bytes())
-                .map_err(|cause| crate::anyhow!("cannot sign: {cause}"))
-        })?;
+        let signature = self.private.sign(&SystemRandom::new(), proof.as_bytes())?;
         proof.push('.');
         BASE64.encode_string(signature, &mut proof);
         Ok(proof)
@@ -202,7 +182,7 @@ impl fmt::Debug for Dpop {
 
 #[cfg(test)]
 mod tests {
-    use jsonwebtoken::{DecodingKey, Validation};
+    use jsonwebtoken::{Algorithm, DecodingKey, Validation};
 
     use super::*;
 
