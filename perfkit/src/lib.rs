@@ -22,6 +22,8 @@
 //! |---|---|
 //! | start a server, or attach to one | [`Server`], [`Test::start`] |
 //! | say how much load, and what must hold | [`Profile`], [`Load`] |
+//! | find how much it can take | [`Capacity`], [`Profile::in_stages`] |
+//! | time work that is submitted and polled for | [`Job`] |
 //! | send requests | [`Request`], [`Mix`], [`Generated`], [`Data`] |
 //! | time an answer that is streamed | [`Events`] |
 //! | run a flow, or anything else that is async | a closure over a [`User`] |
@@ -54,7 +56,7 @@ pub use harness::{Session, Test};
 pub use http::{
     Data, Endpoint, Event, Events, Generated, Mix, Request, Response, Trust, WebSocket,
 };
-pub use load::{Arrival, Failure, Load, LoadResult, Step, User};
+pub use load::{Arrival, Capacity, Failure, Job, Load, LoadResult, Step, User};
 pub use perfkit_report as report;
 pub use perfkit_report::judge::Verdict;
 pub use perfkit_report::profile::Profile;
@@ -67,8 +69,8 @@ pub use tokio_tungstenite::tungstenite::Message;
 /// All that most tests need.
 pub mod prelude {
     pub use crate::{
-        Abort, Context, Data, Events, Fanout, Mix, Profile, Quantity, Request, Result, Server,
-        Subscription, Test, User, Verdict, bail, ensure,
+        Abort, Capacity, Context, Data, Events, Fanout, Job, Mix, Profile, Quantity, Request,
+        Result, Server, Subscription, Test, User, Verdict, bail, ensure,
     };
 }
 

@@ -154,6 +154,7 @@ impl Step for Fanout {
         }
         let rooms = if *rooms > 1 { format!(" in each of {rooms} rooms") } else { String::new() };
         Ok(Outline {
+            timeout: None,
             variants: vec![(name.to_owned(), 1.0)],
             requests: vec![
                 line,

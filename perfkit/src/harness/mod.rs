@@ -2,6 +2,7 @@
 
 mod host;
 mod lock;
+mod resources;
 mod session;
 mod settings;
 mod suite;

@@ -10,6 +10,7 @@ use tokio::sync::watch;
 
 use super::settings::Settings;
 use crate::recorder::Recorder;
+use crate::report::analysis::Flag;
 use crate::report::record::{Blame, Ending, Entry, Journal, Measure, Record};
 use crate::report::store::{Header, JOURNAL};
 use crate::server::{Process, Scratch};
@@ -90,6 +91,12 @@ impl Test {
     /// a failed request with this code trips it.
     pub fn gate(&self, code: &str, holds: &str) {
         self.0.recorder.write(Entry::Gate { code: code.to_owned(), holds: holds.to_owned() });
+    }
+
+    /// Makes every red flag, such as steadily growing memory or shrinking results, fail the test.
+    /// To do so for one, declare a [`gate`](Self::gate) with its code.
+    pub fn fail_on_flags(&self) {
+        Flag::CODES.iter().for_each(|(code, holds)| self.gate(code, holds));
     }
 
     /// Reports that the server misbehaved, which fails the test with this reason code. The test goes on.

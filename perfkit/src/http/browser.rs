@@ -46,7 +46,7 @@ impl Browser {
         traffic: &mut Traffic,
     ) -> Result<Response, Failure> {
         let parts = &*request.0;
-        let keep = in_flow || !parts.checks.is_empty();
+        let keep = in_flow || !parts.checks.is_empty() || parts.results.is_some();
         let uri = in_flow.then(|| rendered.head.uri.clone());
         let url = || Url::parse(&parts.origin.url(uri.as_ref()?.path())).ok();
         if let Some(jar) = &self.cookies

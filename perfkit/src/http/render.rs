@@ -6,6 +6,7 @@ use http::{HeaderName, HeaderValue, Uri};
 use http_body_util::Full;
 
 use super::{Place, Request, Scope, Template};
+use crate::load::{JOB, Query};
 use crate::report::record::Class;
 use crate::{Arrival, Data, Failure, Result, refuse, secrets};
 
@@ -27,6 +28,12 @@ impl Rendered {
 
     pub(super) fn target(&self) -> &str {
         self.head.uri.path_and_query().map_or("/", |target| target.as_str())
+    }
+
+    /// What it asks: its target and body, but for the arrival's own id.
+    pub(crate) fn query(&self, arrival: &Arrival) -> Query {
+        let (id, body) = (arrival.id(), String::from_utf8_lossy(&self.body));
+        Query::of([self.target(), &body].map(|text| text.replace(&id, "")))
     }
 
     /// Its query values and header values.
@@ -75,7 +82,10 @@ impl Request {
         if let Some(data) = data {
             self.vet_rows(data)?;
         }
-        let first = self.render(&Scope::of(&Arrival::lone(), data)).map_err(crate::refusal)?;
+        let (arrival, variables) = (Arrival::lone(), &[(JOB.to_owned(), "0".to_owned())]);
+        let first = self
+            .render(&Scope { variables, ..Scope::of(&arrival, data) })
+            .map_err(crate::refusal)?;
         first.secrets().iter().for_each(|secret| secrets::keep(secret));
         Ok(())
     }

@@ -11,6 +11,7 @@ use http::{HeaderMap, HeaderName, HeaderValue, Method, Uri};
 
 use super::origin::{Address, Origin, split_target};
 use super::{Escape, Events, Response, Template, Trust};
+use crate::load::Pointer;
 use crate::report::text::read_bytes;
 use crate::report::{self, Error};
 use crate::secrets::mask_shapes;
@@ -59,6 +60,7 @@ pub(super) struct Parts {
     pub dpop: Option<Dpop>,
     pub statuses: Vec<u16>,
     pub checks: Vec<Check>,
+    pub results: Option<Pointer>,
     pub name: String,
     /// The URL as it was written, up to its path; and from there.
     written: (Arc<str>, String),
@@ -206,6 +208,17 @@ impl Request {
             crate::ensure!(finder.find(response.body()).is_some(), "the body lacks `{text}`");
             Ok(())
         })
+    }
+
+    /// Counts each answer's results: the JSON list, or the number, at this pointer, such as `/items`.
+    /// An answer with none fails.
+    pub fn results_at(self, pointer: &str) -> Self {
+        self.edit(|parts| Pointer::new(pointer).map(|pointer| parts.results = Some(pointer)))
+    }
+
+    #[inline]
+    pub(crate) fn results(&self) -> Option<&Pointer> {
+        self.0.results.as_ref()
     }
 
     /// Fails an answer for which `check` returns an error. It runs after the time is taken.

@@ -92,6 +92,8 @@ enum Source {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Place {
     Step,
+    /// A job's poll or fetch.
+    Job,
     Publication,
     Subscription,
 }
@@ -231,10 +233,13 @@ impl Template {
             match (source, data) {
                 (Source::Column(name), Some(data)) => drop(data.column(name)?),
                 (Source::Column(name), None) => refuse!("`{{{{data.{name}}}}}` needs a data file"),
+                (Source::Variable(name), _) if place == Place::Job && name == crate::load::JOB => {}
                 (Source::Variable(name), _) => {
                     refuse!("`{{{{var.{name}}}}}` has a value only in a flow that sets it")
                 }
-                (Source::Subscriber | Source::Room, _) if place == Place::Step => {
+                (Source::Subscriber | Source::Room, _)
+                    if matches!(place, Place::Step | Place::Job) =>
+                {
                     refuse!(
                         "`{{{{subscriber}}}}` and `{{{{room}}}}` have values only in a fan-out"
                     );

@@ -1,10 +1,12 @@
 //! A load's settings and rules.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::{Outline, Step, conduct};
+use super::{Capacity, Outline, Step, capacity, conduct};
 use crate::recorder::Names;
+use crate::report::analysis::{Knee, Ladder, Probe, Stage};
 use crate::report::judge::{Check, Figures, check_rules};
 use crate::report::profile::{Iterations, Share};
 use crate::report::record::Plan;
@@ -28,6 +30,8 @@ pub struct Load<T = ()> {
 #[derive(Clone, Default)]
 pub(super) struct Settings {
     pub profile: Profile,
+    /// In a search, the probe that takes the profile's place.
+    pub probe: Option<Probe>,
     pub rules: Vec<Rule>,
     timeout: Option<Duration>,
     drain: Option<Duration>,
@@ -49,13 +53,24 @@ pub(super) struct Settings {
 pub struct LoadResult {
     /// The window's figures by name, `all` among them.
     pub series: BTreeMap<String, Figures>,
-    /// Each rule, with its observed value and verdict.
+    /// Each rule, with its observed value and verdict; for stages, as it stood at the knee.
     pub rules: Vec<Check>,
+    /// Each stage, or each probe of a search. `series` then blends the stages, or is the last probe's.
+    pub stages: Vec<Stage>,
+    /// The most load that met the rules, if there were stages or a search.
+    pub knee: Option<Knee>,
 }
 
 impl From<Profile> for Load {
     fn from(profile: Profile) -> Self {
         Self { test: (), settings: Settings { profile, ..Settings::default() } }
+    }
+}
+
+impl From<Capacity> for Load {
+    fn from(capacity: Capacity) -> Self {
+        let load = Self::from(Profile::default());
+        load.set(capacity.first_probe(), |settings, probe| settings.probe = Some(probe))
     }
 }
 
@@ -152,23 +167,38 @@ impl<T> Load<T> {
 impl Load<Test> {
     /// Runs the load. A breached rule is not an error here: the test goes on, and fails at its end.
     pub async fn run(self, step: impl Step) -> Result<()> {
-        conduct::run(&self.test, self.settings, step).await.map(drop)
+        self.settings.run(&self.test, step).await.map(drop)
     }
 
     /// Runs the load, and gives its figures and each rule's verdict.
     pub async fn measure(self, step: impl Step) -> Result<LoadResult> {
-        let number = conduct::run(&self.test, self.settings, step).await?;
+        let number = self.settings.run(&self.test, step).await?;
         let record = self.test.record().await?;
         let Some(load) = record.loads.get(number) else {
             refuse!("the load's record was not written")
         };
         let figures =
             load.series.iter().map(|(name, s)| (name.clone(), Figures::of(s, load.steady_time())));
-        Ok(LoadResult { series: figures.collect(), rules: check_rules(&record, number) })
+        let series = figures.collect();
+        let Some(ladder) = Ladder::of_load(&record, number) else {
+            let rules = check_rules(&record, number);
+            return Ok(LoadResult { series, rules, stages: Vec::new(), knee: None });
+        };
+        let rules = ladder.checks(&record);
+        Ok(LoadResult { series, rules, stages: ladder.stages, knee: Some(ladder.knee) })
     }
 }
 
 impl Settings {
+    /// Gives the number of the load, or of a search's last.
+    async fn run(self, test: &Test, step: impl Step) -> Result<usize> {
+        let step = &mut Arc::new(step);
+        match self.probe {
+            Some(first) => capacity::search(test, self, first, step).await,
+            None => conduct::run(test, self, step).await,
+        }
+    }
+
     pub fn plan(&self, step: &impl Step) -> Result<(Plan, Outline)> {
         if let Some(mistake) = &self.mistake {
             return Err(mistake.clone().into());
@@ -177,8 +207,9 @@ impl Settings {
         if outline.variants.is_empty() {
             outline.variants.push((self.name.clone().unwrap_or_else(|| "step".to_owned()), 1.0));
         }
-        let defaults = Plan::new(self.profile.shape()?);
-        let timeout = self.timeout.unwrap_or(defaults.timeout);
+        let probing = self.probe.map(|probe| probe.profile(&self.rules));
+        let defaults = Plan::new(probing.as_ref().unwrap_or(&self.profile).shape()?);
+        let timeout = self.timeout.or(outline.timeout).unwrap_or(defaults.timeout);
         let mut plan = Plan {
             requests: outline.requests.clone(),
             rules: self.rules.clone(),
@@ -190,6 +221,7 @@ impl Settings {
             abort: self.abort,
             abort_delay: self.abort_delay,
             audience: outline.audience,
+            probe: self.probe,
             ..defaults
         };
         let passes = match (plan.shape.iterations, &self.data) {

@@ -24,18 +24,25 @@ const OBEY_WITHIN: Duration = Duration::from_secs(2);
 const LINGER: Duration = Duration::from_secs(1);
 
 /// Runs a load, and gives its number.
-pub(super) async fn run<S: Step>(test: &Test, settings: Settings, mut step: S) -> Result<usize> {
-    let (plan, outline) = settings.plan(&step)?;
+pub(super) async fn run<S: Step>(
+    test: &Test,
+    settings: Settings,
+    step: &mut Arc<S>,
+) -> Result<usize> {
+    let (plan, outline) = settings.plan(&**step)?;
+    let Some(unshared) = Arc::get_mut(step) else {
+        bail!("a step of the load before is still running")
+    };
     test.allow_time(plan.shape.length() + plan.drain + plan.timeout);
     let prefix = IdPrefix::random();
     let setup = Setup { test, plan: &plan, data: settings.data.as_ref(), prefix };
     let tracker = tokio::select! {
         biased;
         () = test.stopping() => bail!("the test was stopped before the load began"),
-        tracker = step.set_up(&setup) => tracker?.or(settings.tracker),
+        tracker = unshared.set_up(&setup) => tracker?.or(settings.tracker),
     };
 
-    let (step, go) = (Arc::new(step), watch::Sender::new(None));
+    let go = watch::Sender::new(None);
     let (ended, lane_ends) = mpsc::unbounded_channel();
     for index in 0..plan.threads {
         let (step, mut go, ended) = (step.clone(), go.subscribe(), ended.clone());

@@ -6,12 +6,15 @@
 
 mod arrival;
 mod builder;
+mod capacity;
 mod closed;
 mod conduct;
 mod failure;
+mod job;
 mod lane;
 mod open;
 mod pacer;
+mod results;
 mod shared;
 mod step;
 mod threads;
@@ -21,8 +24,12 @@ mod worker;
 pub use arrival::Arrival;
 pub(crate) use arrival::IdPrefix;
 pub use builder::{Load, LoadResult};
+pub use capacity::Capacity;
 pub use failure::Failure;
+pub(crate) use job::JOB;
+pub use job::Job;
 pub(crate) use lane::Lane;
+pub(crate) use results::{Pointer, Query};
 pub(crate) use shared::Shared;
 pub use step::Step;
 pub(crate) use step::{Outline, Setup};

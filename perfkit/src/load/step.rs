@@ -5,8 +5,8 @@ use crate::report::record::Plan;
 use crate::{Data, Result, Test, Tracker};
 
 /// Something that a load can run: a [`Request`](crate::Request), a [`Mix`](crate::Mix),
-/// [`Generated`](crate::Generated) requests, a [`Fanout`](crate::Fanout), or any
-/// `async |user: &mut User| -> Result<()>`.
+/// [`Generated`](crate::Generated) requests, a [`Fanout`](crate::Fanout), a
+/// [`Job`](crate::Job), or any `async |user: &mut User| -> Result<()>`.
 pub trait Step: Send + Sync + 'static {
     #[doc(hidden)]
     type Prepared: 'static;
@@ -44,6 +44,8 @@ pub struct Outline {
     pub(crate) other_series: Option<Vec<String>>,
     /// The most deliveries that one arrival is owed.
     pub(crate) audience: Option<u64>,
+    /// The timeout that it needs, where the load sets none.
+    pub(crate) timeout: Option<std::time::Duration>,
 }
 
 /// What a step may use to set itself up.

@@ -19,6 +19,8 @@ pub(crate) struct Traffic {
     pub status: u16,
     pub sent: u64,
     pub received: u64,
+    /// The size of the last answer's body.
+    pub answer: u64,
     /// Nanoseconds spent connecting.
     pub wait: u64,
     /// When the last byte came, taken before any check.
@@ -233,11 +235,19 @@ impl User {
         if request.is_streamed() {
             self.browser.stopwatch = Some(Stopwatch::new(self, self.call.map(|(_, began)| began)));
         }
-        let response = self.browser.exchange(request, rendered?, read, traffic).await?;
+        let rendered = rendered?;
+        let counted = request.results().map(|pointer| (pointer, rendered.query(&self.arrival)));
+        let response = self.browser.exchange(request, rendered, read, traffic).await?;
+        self.traffic.answer = traffic.received;
         if traffic.challenged {
             self.count("dpop-nonce-challenges", 1);
         }
-        let Err(failure) = request.judge(&response) else { return Ok(response) };
+        let judged = request.judge(&response).and_then(|()| {
+            let Some((pointer, query)) = counted else { return Ok(()) };
+            let series = self.call.map_or_else(|| self.series(), |(series, _)| series);
+            self.record_results(series, query, pointer.count(&response)?)
+        });
+        let Err(failure) = judged else { return Ok(response) };
         if !self.arrival.measured || !self.lane.wants_example(self.series(), failure.outcome) {
             return Err(failure);
         }

@@ -44,6 +44,11 @@ impl Cells {
         for sample in samples {
             let kind = self.kind(sample.series);
             let key = ((sample.due / SECOND) as u32, sample.segment, sample.series);
+            if let Some(query) = sample.query {
+                let results = self.cells.entry(key).or_default().results.get_or_insert_default();
+                results.record(query.get(), sample.count, sample.bytes_received);
+                continue;
+            }
             let succeeded = sample.outcome == Outcome::Ok && sample.end <= stopped;
             let ended_in = if succeeded { self.segment_at(sample.end) } else { None };
             let ended_in =

@@ -40,6 +40,7 @@ enum Message {
     Stall(usize, Duration),
     LoadEnd(LoadEnd, oneshot::Sender<()>),
     Follow(String, Tree),
+    Usage(String, Duration, u64),
     End(Ending, SyncSender<std::io::Result<()>>),
 }
 
@@ -142,6 +143,11 @@ impl Recorder {
     /// Reads this process tree's CPU and memory each second, in place of any under that name.
     pub fn follow(&self, name: &str, tree: Tree) {
         self.send(Message::Follow(name.to_owned(), tree));
+    }
+
+    /// Writes a reading of CPU time and memory that was just taken elsewhere.
+    pub fn usage(&self, name: &str, cpu: Duration, memory: u64) {
+        self.send(Message::Usage(name.to_owned(), cpu, memory));
     }
 
     /// Writes the last entry. An error means that some of the journal is lost.

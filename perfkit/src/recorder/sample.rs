@@ -28,6 +28,8 @@ pub(crate) struct Sample {
     pub count: u64,
     pub bytes_received: u64,
     pub bytes_sent: u32,
+    /// Makes it no arrival but a result `count` for this query, from an answer of `bytes_received`.
+    pub query: Option<std::num::NonZeroU32>,
     pub series: SeriesId,
     pub segment: u16,
     /// The HTTP status, or 0.

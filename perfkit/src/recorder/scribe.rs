@@ -12,7 +12,7 @@ use super::cells::Cells;
 use super::progress::Progress;
 use super::usage::Followed;
 use super::{Findings, Message};
-use crate::report::record::{Blame, Entry, Finding};
+use crate::report::record::{Blame, Entry, Finding, Usage};
 use crate::report::render::prometheus::Metrics;
 use crate::report::rule::Watch;
 use crate::report::units::nanos;
@@ -142,6 +142,9 @@ impl Scribe {
             Message::Follow(name, tree) => {
                 self.followed.follow(name, tree);
                 self.read_resources();
+            }
+            Message::Usage(of, cpu, memory) => {
+                self.write(&Entry::Usage(Usage { of, at: self.origin.elapsed(), cpu, memory }));
             }
             Message::End(..) => {}
         }

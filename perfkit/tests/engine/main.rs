@@ -1,7 +1,9 @@
 //! The engine on real sockets. These assert counts, verdicts and lower bounds, which hold on a
 //! busy machine.
 
+mod capacity;
 mod fanouts;
+mod jobs;
 mod loads;
 mod metrics;
 mod requests;

@@ -8,9 +8,12 @@ use crate::rule::{Metric, Observed, Rule};
 use crate::units::{Quantity, Unit};
 
 /// The stages of one staged load, or the probes of one search.
-pub(crate) struct Ladder {
-    pub(super) stages: Vec<Stage>,
-    pub(super) knee: Knee,
+#[derive(Clone, Debug)]
+pub struct Ladder {
+    /// The stages, in the order in which they ran.
+    pub stages: Vec<Stage>,
+    /// The most load that met the objective.
+    pub knee: Knee,
     /// The index of the knee's stage.
     pub(super) held: Option<usize>,
     /// The index of the stage that bounds the knee from above.
@@ -18,7 +21,13 @@ pub(crate) struct Ladder {
 }
 
 impl Ladder {
-    pub fn all_of(record: &Record) -> Vec<Self> {
+    /// The one that the load of this number is part of.
+    pub fn of_load(record: &Record, load: usize) -> Option<Self> {
+        let has_load = |ladder: &Self| ladder.stages.iter().any(|stage| stage.load == load);
+        Self::all_of(record).into_iter().find(has_load)
+    }
+
+    pub(crate) fn all_of(record: &Record) -> Vec<Self> {
         let mut groups: Vec<Vec<Stage>> = Vec::new();
         for (number, load) in record.loads.iter().enumerate() {
             let stages = Stage::all_of(record, number);
@@ -82,7 +91,7 @@ impl Ladder {
     }
 
     /// Holds a rule against the knee: its load or, for any other metric, its stage.
-    pub fn check(&self, record: &Record, rule: &Rule) -> Check {
+    pub(crate) fn check(&self, record: &Record, rule: &Rule) -> Check {
         let stage = &self.stages[self.held.or(self.broke).unwrap_or(0)];
         if rule.metric != Metric::Knee {
             return stage.check(record, rule);
@@ -105,7 +114,7 @@ impl Ladder {
 
     /// Stages are expected to fail, so a test fails only if there is no knee, and is invalid if
     /// something other than the server hid it. A demand for a knee says how much is enough.
-    pub fn reason(&self, record: &Record) -> Option<Reason> {
+    pub(crate) fn reason(&self, record: &Record) -> Option<Reason> {
         let mut targets = record.start.targets.iter().filter_map(|target| target.rule.as_ref());
         let demanded =
             self.demands(record).next().is_some() || targets.any(|r| r.metric == Metric::Knee);

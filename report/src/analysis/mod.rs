@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 
 pub use breakdown::{Breakdown, Cause};
 pub use knee::{Bound, Knee};
-pub(crate) use ladder::Ladder;
+pub use ladder::Ladder;
 pub use results::ResultFigures;
 pub use search::{Next, Outcome, Probe, Purpose, Search};
 pub use soak::{Half, Soak};

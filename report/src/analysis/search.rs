@@ -105,8 +105,8 @@ fn rate(per_second: f64) -> Rate {
 }
 
 impl Search {
-    /// Refuses settings that no search can run with.
-    pub fn check(&self) -> Result<()> {
+    /// The first probe, unless no search can run with these settings.
+    pub fn first(&self) -> Result<Probe> {
         let Self { start, max, probe } = self;
         if *start == Rate::ZERO || start > max {
             refuse!("a search cannot start at {start}: give a rate above 0 and at most {max}");
@@ -114,7 +114,8 @@ impl Search {
         if !(1..=3600).contains(&probe.as_secs()) {
             refuse!("a probe lasts from 1 s to 1 h, not {}", show_duration(*probe));
         }
-        Ok(())
+        let (purpose, rest) = (Purpose::Grow, Duration::ZERO);
+        Ok(Probe { search: *self, index: 0, purpose, rate: *start, rest })
     }
 
     /// The next step after these probes.
