@@ -1,0 +1,18 @@
+# `make bench BENCH="closed --repeats 1"` passes arguments to the driver.
+BENCH ?=
+BENCH_TARGET := $(or $(CARGO_TARGET_DIR),target)
+GOOSE_TARGET ?= bench/goose/target
+BENCH_DRIVER := $(BENCH_TARGET)/release/perfkit-bench --perfkit $(BENCH_TARGET)/release/perfkit
+
+.PHONY: bench soak bench-programs
+
+bench-programs:
+	cargo build --release --locked -p perfkit-cli -p perfkit-bench
+
+# If Goose cannot be built, the driver says that it is missing and goes on.
+bench: bench-programs
+	-cargo build --release --locked --manifest-path bench/goose/Cargo.toml --target-dir $(GOOSE_TARGET)
+	$(BENCH_DRIVER) --goose $(GOOSE_TARGET)/release/goose-peer $(BENCH)
+
+soak: bench-programs
+	$(BENCH_DRIVER) soak --strict $(BENCH)

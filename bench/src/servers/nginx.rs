@@ -1,0 +1,57 @@
+//! nginx's configuration. A request that lacks what its row is about gets an error.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use crate::rig::Rig;
+
+/// A certificate for 127.0.0.1, with its key.
+pub fn certificate(rig: &Rig) -> Result<PathBuf> {
+    rig.file("loopback.pem", || {
+        let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()])?;
+        Ok(made.cert.pem() + &made.signing_key.serialize_pem())
+    })
+}
+
+pub fn conf(rig: &Rig, port: u16, tls_port: u16) -> Result<String> {
+    let pem = certificate(rig)?;
+    let large = rig.file("large.txt", || Ok("x".repeat(1 << 20)))?;
+    Ok(format!(
+        r#"
+daemon off;
+master_process off;
+pid nginx.pid;
+error_log stderr;
+events {{ worker_connections 16384; multi_accept on; }}
+http {{
+    access_log off;
+    keepalive_requests 2000000000;
+    sendfile on;
+    open_file_cache max=8;
+    client_body_temp_path .; proxy_temp_path .; fastcgi_temp_path .;
+    uwsgi_temp_path .; scgi_temp_path .;
+    server {{
+        listen 127.0.0.1:{port} backlog=4096;
+        listen 127.0.0.1:{tls_port} ssl;
+        ssl_certificate {pem:?};
+        ssl_certificate_key {pem:?};
+        # Left to choose, the tools would each pick another cipher.
+        ssl_protocols TLSv1.3;
+        ssl_conf_command Ciphersuites TLS_AES_128_GCM_SHA256;
+        location / {{ return 200 ok; }}
+        location = /counts {{ stub_status; }}
+        location = /large {{ alias {large:?}; }}
+        location = /post {{ if ($content_length !~ "^10\d\d$") {{ return 400; }} return 200 ok; }}
+        location = /row {{ if ($arg_user !~ "^user\d+$") {{ return 400; }} return 200 ok; }}
+        location = /proof {{ if ($http_dpop = "") {{ return 401; }} return 200 ok; }}
+        location = /login {{ return 200 t0ken; }}
+        location /private/ {{
+            if ($http_authorization != "Bearer t0ken") {{ return 401; }}
+            return 200 ok;
+        }}
+    }}
+}}
+"#
+    ))
+}

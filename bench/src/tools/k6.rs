@@ -1,0 +1,69 @@
+//! k6's scripts. Thresholds turn any error or shortfall into its exit code.
+
+use super::Launch;
+
+/// Bodies and tags cost k6 time, and these loads need neither.
+fn script(launch: Launch, options: &str, thresholds: &str, body: &str) -> Launch {
+    let text = format!(
+        "import http from 'k6/http';
+        export const options = {{
+            discardResponseBodies: true, systemTags: [], {options},
+            thresholds: {{ http_req_failed: ['rate==0'], {thresholds} }},
+        }};
+        {body}"
+    );
+    launch.script("script.js", text)
+}
+
+fn get(url: &str) -> String {
+    format!("export default function () {{ http.get('{url}'); }}")
+}
+
+pub fn closed(launch: Launch, url: &str, users: u32, seconds: u64) -> Launch {
+    script(launch, &format!("vus: {users}, duration: '{seconds}s'"), "", &get(url))
+}
+
+/// k6 drops an arrival that finds no user free, so there are enough for a pause of 50 ms.
+pub fn open(launch: Launch, url: &str, rate: u64, seconds: u64) -> Launch {
+    let options = format!(
+        "scenarios: {{ open: {{ executor: 'constant-arrival-rate', rate: {rate},
+            duration: '{seconds}s', preAllocatedVUs: {} }} }}",
+        rate / 20
+    );
+    script(launch, &options, "dropped_iterations: ['count==0']", &get(url))
+}
+
+/// One user holds every socket, which takes the least memory. It parses each frame for its id.
+/// Publishing starts when all are open, and listening goes on for a second after it.
+pub fn fanout(
+    launch: Launch,
+    urls: [&str; 2],
+    body: &str,
+    [sockets, rate, total]: [u64; 3],
+) -> Launch {
+    let [publish, subscribe] = urls;
+    let body = format!(
+        "import {{ WebSocket }} from 'k6/experimental/websockets';
+        import {{ Counter }} from 'k6/metrics';
+        const delivered = new Counter('delivered'), all = [];
+        let open = 0, sent = 0, seen = 0;
+        function subscribe() {{
+            const socket = new WebSocket('{subscribe}');
+            all.push(socket);
+            socket.onmessage = (frame) => {{ if (JSON.parse(frame.data).id) seen++; }};
+            socket.onopen = () => {{
+                if (all.length < {sockets}) subscribe();
+                if (++open == {sockets}) publish(Date.now());
+            }};
+        }}
+        function publish(start) {{
+            http.asyncRequest('POST', '{publish}', `{body}`);
+            if (++sent == {total}) setTimeout(end, 1000);
+            else setTimeout(() => publish(start), start + sent * 1000 / {rate} - Date.now());
+        }}
+        function end() {{ delivered.add(seen); all.forEach((socket) => socket.close()); }}
+        export default function () {{ while (all.length < Math.min(100, {sockets})) subscribe(); }}",
+        body = body.replace("{{id}}", "${1e15 + sent}")
+    );
+    script(launch, "vus: 1", &format!("delivered: ['count=={}']", sockets * total), &body)
+}
