@@ -23,6 +23,15 @@ pub const CALLS_PER_RUN: u32 = 4;
 /// The name of every adapter's cursor.
 pub const CONSUMER: &str = "perf";
 
+/// Channels in the chat tests, which have no agents.
+pub const CHAT_CHANNELS: usize = 10;
+/// People who get every message in the fan-out test.
+pub const RECEIVERS: usize = 100;
+/// Connections in the two idle-connection tests, each of another person.
+pub const IDLE_CONNECTIONS: usize = 5_000;
+/// Starts that the start-up tests take the worst of.
+pub const STARTS: usize = 5;
+
 /// `agent.run_update_min_interval`: the time between two patches to one run.
 pub const RUN_UPDATE_INTERVAL: Duration = Duration::from_millis(500);
 /// `adapter.invocation_token_leeway`: how far a token's times may be off.

@@ -2,9 +2,12 @@
 
 pub mod constants;
 mod durability;
+mod layout;
 mod plan;
 mod view;
 
 pub use durability::check_durable;
-pub use plan::{Phases, Plan, PlanError, senders_for};
+pub use layout::{Layout, Turn};
+use plan::senders_for;
+pub use plan::{Phases, Plan, PlanError};
 pub use view::{Seen, View};

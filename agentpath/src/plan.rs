@@ -1,6 +1,5 @@
 //! How many of everything the load needs, so that no principal comes near a rate limit.
 
-use std::fmt;
 use std::time::Duration;
 
 use agentwire::{Limit, Settings};
@@ -131,16 +130,8 @@ impl Plan {
     }
 }
 
-impl fmt::Display for Plan {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { agents, triggerers, senders, .. } = self;
-        write!(f, "{agents} agents, {triggerers} triggering people, {senders} senders, ")?;
-        write!(f, "{} patch runs, {} viewers", self.runs(), self.viewers())
-    }
-}
-
 /// The fewest people who can post `rate` messages a second within their share of the limit.
-pub fn senders_for(rate: u32, defaults: &Settings) -> Result<usize, PlanError> {
+pub(crate) fn senders_for(rate: u32, defaults: &Settings) -> Result<usize, PlanError> {
     Ok(sharers(rate, budget("ratelimit.message", defaults.message)?))
 }
 

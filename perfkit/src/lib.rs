@@ -50,9 +50,7 @@ pub use database::Database;
 pub use delivery::{Audience, Publication, Receipt, Recipient, Tracker};
 pub use dpop::{Dpop, DpopKey};
 pub use fanout::{Fanout, Subscription};
-#[doc(hidden)]
-pub use harness::Suite;
-pub use harness::{Session, Test};
+pub use harness::{Session, Suite, Test};
 pub use http::{
     Data, Endpoint, Event, Events, Generated, Mix, Request, Response, Trust, WebSocket,
 };

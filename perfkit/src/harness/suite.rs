@@ -18,7 +18,8 @@ use crate::{Result, Verdict, bail, redact, refuse};
 type Body =
     Box<dyn for<'a> FnOnce(&'a Test) -> Pin<Box<dyn Future<Output = Result<()>> + 'a>> + Send>;
 
-/// The tests of one target. [`main!`](crate::main) builds it.
+/// The tests of one target. [`main!`](crate::main) builds it; build it yourself when
+/// tests take arguments of their own.
 #[derive(Default)]
 #[must_use]
 pub struct Suite {

@@ -4,7 +4,7 @@ use super::{Place, Rendered, Request, Response, Scope};
 use crate::load::Outline;
 use crate::report::record::{EVENT_GAP, FIRST_EVENT};
 use crate::report::units::show_number;
-use crate::{Arrival, Data, Failure, Result, Step, User, refuse};
+use crate::{Arrival, Data, Failure, Publication, Result, Step, User, refuse};
 
 fn event_series(streamed: bool) -> Vec<String> {
     [FIRST_EVENT, EVENT_GAP].into_iter().filter(|_| streamed).map(str::to_owned).collect()
@@ -98,6 +98,7 @@ impl Step for Mix {
     }
 }
 
+type Publish = dyn Fn(&Arrival) -> Option<Publication> + Send + Sync;
 type OnAnswer = dyn Fn(&Arrival, Result<&Response, &Failure>) -> Result<()> + Send + Sync;
 
 /// A request that a function builds for each arrival, before its due time.
@@ -113,13 +114,24 @@ type OnAnswer = dyn Fn(&Arrival, Result<&Response, &Failure>) -> Result<()> + Se
 pub struct Generated {
     name: String,
     build: Box<dyn Fn(&Arrival) -> Request + Send + Sync>,
+    publish: Option<Box<Publish>>,
     on_answer: Option<Box<OnAnswer>>,
 }
 
 impl Generated {
     /// Requests that all count under this name.
     pub fn new(name: &str, build: impl Fn(&Arrival) -> Request + Send + Sync + 'static) -> Self {
-        Self { name: name.to_owned(), build: Box::new(build), on_answer: None }
+        Self { name: name.to_owned(), build: Box::new(build), publish: None, on_answer: None }
+    }
+
+    /// Calls `publish` as each request is sent. What it [expects](crate::Audience::expect) is then
+    /// accepted, refused or left in doubt by how the request ends.
+    pub fn publishes(
+        mut self,
+        publish: impl Fn(&Arrival) -> Option<Publication> + Send + Sync + 'static,
+    ) -> Self {
+        self.publish = Some(Box::new(publish));
+        self
     }
 
     /// Shows `see` each answer or failure, after its time is taken; an arrival that is given up
@@ -159,9 +171,14 @@ impl Step for Generated {
         (request, rendered): Self::Prepared,
         user: &mut User,
     ) -> Result<(), Failure> {
+        let publication = self.publish.as_ref().and_then(|publish| publish(&user.arrival));
         let answer = user.perform(&request, rendered, self.on_answer.is_some()).await;
         let seen =
             self.on_answer.as_ref().map_or(Ok(()), |see| see(&user.arrival, answer.as_ref()));
-        answer.and(seen.map_err(Failure::of_step))
+        let sent = match publication {
+            Some(publication) => publication.answered(answer),
+            None => answer.map(drop),
+        };
+        sent.and(seen.map_err(Failure::of_step))
     }
 }

@@ -1,0 +1,25 @@
+//! The suite on phases of about a second, with which `cargo test` proves its gates.
+//!
+//! It has no targets, so it cannot fail for speed and can close no milestone. `BRIEF_DRAIN` is how
+//! long to wait for what is owed, and `BRIEF_SETTINGS` changes the measured server's settings.
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use agentpath::Phases;
+use agentworld::Launch;
+use perf::Scale;
+use perfkit::report::units::parse_duration;
+
+fn main() -> perfkit::Result<ExitCode> {
+    let server = std::env::current_exe()?.with_file_name("reference-server");
+    let launch = Launch { settings: std::env::var("BRIEF_SETTINGS").ok(), ..perf::launch(server) };
+    let phases = Phases {
+        warmup: Duration::from_millis(500),
+        window: Duration::from_secs(1),
+        drain: parse_duration(&std::env::var("BRIEF_DRAIN").unwrap_or_else(|_| "30s".to_owned()))?,
+        min_samples: 20,
+    };
+    let scale = Scale { agents: phases, chat: phases, ..Scale::QUICK };
+    Ok(perf::main(perf::suite(&launch, move |_| scale)))
+}

@@ -1,0 +1,59 @@
+//! Without a fault, every test passes and records what its target is read from.
+
+use std::path::Path;
+
+use perfkit::report::rule::Metric;
+use perfkit::report::targets::Targets;
+
+use crate::brief::{self, FANOUT, INVOCATION, PATCH};
+
+fn every_target_is_measured(database: &str) {
+    let targets = Targets::read(&Path::new(env!("CARGO_MANIFEST_DIR")).join("targets.toml"));
+    let targets = targets.unwrap().targets;
+    assert_eq!(targets.len(), 9);
+    for target in targets {
+        let (test, variables) = (target.test.as_str(), [("PERF_DATABASE", database)]);
+        let result = match &target.rule {
+            // Stages are judged for speed, which a busy machine may not have.
+            Some(rule) if rule.metric == Metric::Knee => {
+                let result = brief::run(test, &variables);
+                let stages = result.analysis.stages.iter().map(|stage| &stage.series["all"]);
+                let counts: Vec<_> = stages.map(|all| (all.ok, all.throttled)).collect();
+                assert_eq!(counts, [(120, 0), (240, 0), (480, 0)], "{:#?}", result.reasons);
+                result
+            }
+            Some(rule) => {
+                let result = brief::green(test, &variables);
+                let each_second = match test {
+                    INVOCATION => 20,
+                    PATCH => 288,
+                    FANOUT => 20_000,
+                    _ => 200,
+                };
+                assert_eq!(result.series[&rule.series].latency.samples, each_second, "{test}");
+                result
+            }
+            None => {
+                let result = brief::green(test, &variables);
+                let measure = result.measures.iter().find(|measure| measure.name == target.name);
+                let quantity = measure.expect(test).quantity;
+                assert!(quantity.unit == target.limit.bound.unit && quantity.value > 0.0, "{test}");
+                if test.starts_with("ws_") {
+                    assert!(target.limit.admits(quantity.value), "{test} is {quantity}");
+                }
+                result
+            }
+        };
+        assert_eq!([&result.facts["database"], &result.facts["durable"]], [database, "true"]);
+    }
+}
+
+#[test]
+fn on_sqlite() {
+    every_target_is_measured("sqlite");
+}
+
+#[test]
+fn on_postgres() {
+    every_target_is_measured("postgres");
+}
