@@ -1,8 +1,12 @@
 //! The `perfkit` command. It parses, calls the libraries and prints.
 
+mod description;
 mod history;
 mod mcp;
+mod repeat;
+mod run;
 mod stored;
+mod usage;
 
 use std::process::ExitCode;
 
@@ -22,6 +26,9 @@ const EXIT_CODES: &str =
 
 #[derive(Subcommand)]
 enum Command {
+    /// Load a URL or a scenario, and hold it to rules
+    #[command(after_help = run::EXAMPLES)]
+    Run(run::Run),
     /// Make a stored run's reports again, and print it
     Report(stored::Report),
     /// List stored runs, newest first
@@ -36,10 +43,14 @@ enum Command {
     Targets(stored::Required),
     /// Sign a milestone off from a stored run
     Milestone(stored::Milestone),
+    /// Print a completion script for a shell
+    Completions(usage::Completions),
 }
 
 fn main() -> ExitCode {
-    let outcome = match Cli::parse().command {
+    let outcome = match usage::parse().command {
+        Command::Run(command) => command.run(),
+        Command::Completions(command) => command.run(),
         Command::Report(command) => command.run(),
         Command::Runs(command) => command.run(),
         Command::Compare(command) => command.run(),

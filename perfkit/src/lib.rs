@@ -26,7 +26,7 @@
 //! | time work that is submitted and polled for | [`Job`] |
 //! | send requests | [`Request`], [`Mix`], [`Generated`], [`Data`] |
 //! | time an answer that is streamed | [`Events`] |
-//! | run a flow, or anything else that is async | a closure over a [`User`] |
+//! | run a flow, or anything else that is async | [`Flow`], or a closure over a [`User`] |
 //! | time delivery to other connections | [`Fanout`], or a [`Tracker`] for a protocol of your own |
 //! | report what only you can judge | [`Test::finding`], [`Test::measure`] |
 
@@ -52,7 +52,7 @@ pub use dpop::{Dpop, DpopKey};
 pub use fanout::{Fanout, Subscription};
 pub use harness::{Session, Suite, Test};
 pub use http::{
-    Data, Endpoint, Event, Events, Generated, Mix, Request, Response, Trust, WebSocket,
+    Capture, Flow, Variables, Data, Endpoint, Event, Events, Generated, Mix, Request, Response, Trust, WebSocket,
 };
 pub use load::{Arrival, Capacity, Failure, Job, Load, LoadResult, Step, User};
 pub use perfkit_report as report;

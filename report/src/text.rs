@@ -33,9 +33,19 @@ pub fn read_text(path: &Path, limit: u64) -> Result<String> {
 /// Reads a TOML file. An error gives the line and column, and the nearest spelling of an unknown
 /// key. It never quotes the line, which may hold a secret.
 pub fn read_toml<T: DeserializeOwned>(path: &Path) -> Result<T> {
-    let text = read_text(path, 4 << 20)?;
-    toml::from_str(&text).map_err(|error| {
-        let message = error.message();
+    parse_toml(path, &read_text(path, 4 << 20)?)
+}
+
+/// As [`read_toml`], for a file's text that has been read already.
+pub fn parse_toml<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T> {
+    toml::from_str(text).map_err(|error| {
+        let message = match error.message().rsplit_once(", expected ") {
+            // serde quotes the value that has the wrong type.
+            Some((found, wanted)) if found.starts_with("invalid type") => {
+                format!("expected {wanted}")
+            }
+            _ => error.message().to_owned(),
+        };
         // serde words these as "unknown field `a`, expected one of `b`, `c`".
         let mut quoted = message.split('`').skip(1).step_by(2);
         let hint = match quoted.next() {
@@ -43,7 +53,7 @@ pub fn read_toml<T: DeserializeOwned>(path: &Path) -> Result<T> {
             _ => String::new(),
         };
         let offset = error.span().map_or(0, |span| span.start);
-        Error::new(format_args!("{}: {message}{hint}", place(path, &text, offset)))
+        Error::new(format_args!("{}: {message}{hint}", place(path, text, offset)))
     })
 }
 

@@ -87,6 +87,19 @@ impl Fanout {
         Self { publishers: Some(publishers.rooms(self.subscription.rooms)), ..self }
     }
 
+    /// Fills these variables into all that is sent.
+    pub fn bind(self, variables: &crate::Variables) -> Self {
+        let via = match self.via {
+            Via::Http(request) => Via::Http(request.bind(variables)),
+            Via::Socket(mut frame) => {
+                frame.iter_mut().for_each(|frame| frame.bind(variables));
+                Via::Socket(frame)
+            }
+        };
+        let publishers = self.publishers.map(|publishers| publishers.bind(variables));
+        Self { via, subscription: self.subscription.bind(variables), publishers, ..self }
+    }
+
     /// The room of an arrival, and which of that room's sockets sends it.
     fn route(&self, arrival: &Arrival) -> (u64, u64) {
         let rooms = u64::from(self.subscription.rooms);

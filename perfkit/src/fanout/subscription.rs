@@ -109,6 +109,23 @@ impl Subscription {
         self.set(Pointer::parse(pointer), |this, pointer| this.sequence = Some(pointer))
     }
 
+    /// Fills these variables into the request and the frames that it has so far.
+    pub fn bind(mut self, variables: &crate::Variables) -> Self {
+        for step in &mut self.opening {
+            if let Opening::Send(frame) = step {
+                frame.bind(variables);
+            }
+        }
+        self.replies.iter_mut().for_each(|(_, frame)| frame.bind(variables));
+        self.periodic.iter_mut().for_each(|(_, frame)| frame.bind(variables));
+        Self { request: self.request.bind(variables), ..self }
+    }
+
+    /// The subscription, or the first mistake made in building it.
+    pub fn checked(self) -> Result<Self> {
+        self.mistake.clone().map_or(Ok(self), |mistake| Err(mistake.into()))
+    }
+
     pub(super) fn vet(&self, data: Option<&Data>) -> Result<()> {
         if let Some(mistake) = &self.mistake {
             return Err(mistake.clone().into());

@@ -62,7 +62,13 @@ impl Request {
         self.templates().any(Template::has_id)
     }
 
-    pub(crate) fn is_websocket(&self) -> bool {
+    /// The request, or the first mistake made in building it.
+    pub fn checked(self) -> Result<Self> {
+        self.0.mistake.clone().map_or(Ok(self), |mistake| Err(mistake.into()))
+    }
+
+    /// Whether its URL is a `ws://` or `wss://` one.
+    pub fn is_websocket(&self) -> bool {
         self.0.websocket
     }
 

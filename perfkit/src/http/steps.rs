@@ -6,7 +6,7 @@ use crate::report::record::{EVENT_GAP, FIRST_EVENT};
 use crate::report::units::show_number;
 use crate::{Arrival, Data, Failure, Publication, Result, Step, User, refuse};
 
-fn event_series(streamed: bool) -> Vec<String> {
+pub(super) fn event_series(streamed: bool) -> Vec<String> {
     [FIRST_EVENT, EVENT_GAP].into_iter().filter(|_| streamed).map(str::to_owned).collect()
 }
 

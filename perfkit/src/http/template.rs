@@ -4,7 +4,7 @@ use percent_encoding::{AsciiSet, CONTROLS, NON_ALPHANUMERIC, percent_encode};
 
 use crate::report::text::did_you_mean;
 use crate::report::{self, Result};
-use crate::{Arrival, Data, refuse, secrets};
+use crate::{Arrival, Data, Variables, refuse, secrets};
 
 /// All but the characters that mean nothing anywhere in a URL.
 pub(crate) const RESERVED: &AsciiSet =
@@ -201,6 +201,19 @@ impl Template {
         Ok(())
     }
 
+    /// Replaces each of these variables by its value.
+    pub fn bind(&mut self, variables: &Variables) {
+        for part in &mut self.parts {
+            if let Part::Value(Source::Variable(name), escape) = part
+                && let Some((_, value)) = variables.0.iter().find(|(known, _)| known == name)
+            {
+                let mut text = Vec::new();
+                escape.write(value.as_bytes(), &mut text);
+                *part = Part::Literal(text);
+            }
+        }
+    }
+
     fn sources(&self) -> impl Iterator<Item = &Source> {
         self.parts.iter().filter_map(|part| match part {
             Part::Value(source, _) => Some(source),
@@ -235,7 +248,9 @@ impl Template {
                 (Source::Column(name), None) => refuse!("`{{{{data.{name}}}}}` needs a data file"),
                 (Source::Variable(name), _) if place == Place::Job && name == crate::load::JOB => {}
                 (Source::Variable(name), _) => {
-                    refuse!("`{{{{var.{name}}}}}` has a value only in a flow that sets it")
+                    refuse!(
+                        "`{{{{var.{name}}}}}` has no value: nothing before it captures or sets `{name}`"
+                    )
                 }
                 (Source::Subscriber | Source::Room, _)
                     if matches!(place, Place::Step | Place::Job) =>

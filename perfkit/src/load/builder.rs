@@ -94,6 +94,12 @@ impl<T> Load<T> {
         self.set(rule.parse(), |settings, rule| settings.rules.push(rule))
     }
 
+    /// Adds a rule that has been parsed already.
+    pub fn rule(mut self, rule: Rule) -> Self {
+        self.settings.rules.push(rule);
+        self
+    }
+
     /// How long after its due time an arrival, or a delivery of it, is given up. 30 s by default.
     pub fn timeout(self, timeout: impl IntoDuration) -> Self {
         self.set(timeout.into_duration(), |settings, timeout| settings.timeout = Some(timeout))

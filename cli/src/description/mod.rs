@@ -1,0 +1,112 @@
+//! What to send and how much: one description, which flags and a scenario file both fill.
+//!
+//! Each field is a flag and a scenario key at once. `scenario` reads the file and lays the flags
+//! over it; `load`, `request`, `subscribe` and `workload` turn the result into library calls.
+
+mod given;
+mod load;
+mod request;
+mod scenario;
+mod subscribe;
+mod workload;
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::{Args, ValueHint};
+use perfkit::Session;
+use perfkit_report::rule::Rule;
+use serde::Deserialize;
+use toml::Spanned;
+
+pub use given::Given;
+use given::{Table, list};
+use load::LoadOptions;
+use request::RequestOptions;
+pub use scenario::Flags;
+use scenario::Source;
+use subscribe::SubscribeOptions;
+
+#[derive(Args, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+#[command(next_help_heading = "Request")]
+pub struct Description {
+    /// With a scenario, the URL that its paths start from
+    #[arg(long, value_hint = ValueHint::Url)]
+    url: Option<Given<String>>,
+    /// A header for every request and subscription; may be repeated
+    #[arg(short = 'H', long, value_name = "'NAME: VALUE'")]
+    #[serde(skip)]
+    header: Vec<String>,
+    #[arg(skip)]
+    headers: Table<String>,
+    #[command(flatten)]
+    #[serde(skip)]
+    request_flags: RequestOptions,
+    /// A CSV file whose rows fill {{data.COLUMN}}, one to each arrival
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    data: Option<Given<PathBuf>>,
+    /// Send `Authorization: Bearer TOKEN`
+    #[arg(long, value_name = "TOKEN", conflicts_with = "dpop_token")]
+    bearer: Option<Given<String>>,
+    /// Send this token with a DPoP proof on each request
+    #[arg(long, value_name = "TOKEN")]
+    dpop_token: Option<Given<String>>,
+    /// The PEM file of the P-256 key that signs the proofs [default: a fresh key]
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    dpop_key: Option<Given<PathBuf>>,
+    /// Trust the authorities in this PEM file, and not the system's
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    ca: Option<Given<PathBuf>>,
+
+    #[command(flatten)]
+    pub load: LoadOptions,
+
+    /// A rule, such as 'p99<150ms' or 'error-rate<1% for GET /cart'; may be repeated
+    #[arg(long = "threshold", value_name = "RULE", help_heading = "Rules")]
+    #[serde(deserialize_with = "list")]
+    pub thresholds: Vec<Given<Rule>>,
+    /// When a breached rule stops the load: certain, eager or never [default: certain]
+    #[arg(long, value_name = "WHEN", help_heading = "Rules")]
+    abort: Option<Given<perfkit::Abort>>,
+    /// How long after the warm-up rules are first checked [default: 0s]
+    #[arg(long, value_name = "D", help_heading = "Rules")]
+    abort_delay: Option<Given<std::time::Duration>>,
+
+    #[command(flatten)]
+    subscribe: SubscribeOptions,
+
+    /// The test's name in reports [default: the request's, or the scenario file's]
+    #[arg(long, help_heading = "Run")]
+    name: Option<Given<String>>,
+    /// The seed of Poisson arrivals [default: a random one]
+    #[arg(long, value_name = "N", help_heading = "Run")]
+    seed: Option<Given<u64>>,
+    /// The run's folder [default: a new one under target/perf]
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath, help_heading = "Run")]
+    out: Option<Given<PathBuf>>,
+    /// Check everything and print the plan, but send nothing
+    #[arg(long, help_heading = "Run")]
+    #[serde(skip)]
+    pub dry_run: bool,
+
+    #[arg(skip)]
+    login: Option<Spanned<RequestOptions>>,
+    #[arg(skip)]
+    #[serde(rename = "request")]
+    requests: Vec<Spanned<RequestOptions>>,
+    #[arg(skip)]
+    #[serde(rename = "step")]
+    steps: Vec<Spanned<RequestOptions>>,
+    #[arg(skip)]
+    #[serde(skip)]
+    pub source: Source,
+}
+
+impl Description {
+    /// Makes the run's folder. Nothing may be refused after this.
+    pub fn session(&self) -> Result<Session> {
+        let out = self.out.as_ref().map(|out| self.source.path(out));
+        Session::open(out.as_deref(), self.seed.as_deref().copied(), crate::repeat::command())
+    }
+}

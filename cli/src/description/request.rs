@@ -1,0 +1,162 @@
+//! One request's settings, and those that all requests share.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use clap::{ArgMatches, Args, FromArgMatches, ValueHint};
+use perfkit::{Capture, Dpop, Request, Trust, Variables};
+use serde::Deserialize;
+use toml::Spanned;
+
+use super::given::{Table, list};
+use super::{Description, Given};
+
+#[derive(Args, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case", expecting = "a table")]
+pub struct RequestOptions {
+    #[arg(skip)]
+    name: Option<Given<String>>,
+    #[arg(skip)]
+    pub url: Option<Given<String>>,
+    /// The method [default: GET, or POST with a body]
+    #[arg(short = 'X', long)]
+    pub method: Option<Given<String>>,
+    #[arg(skip)]
+    pub headers: Table<String>,
+    /// The body, or the frame for a ws:// URL; {{id}} is text unique to each arrival
+    #[arg(long, value_name = "TEXT", conflicts_with = "body_file")]
+    pub body: Option<Given<String>>,
+    /// The same, from a file
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    pub body_file: Option<Given<PathBuf>>,
+    /// The statuses that count as success, as in 200,404 [default: any 2xx]
+    #[arg(long, value_name = "CODE", value_delimiter = ',')]
+    #[serde(deserialize_with = "list")]
+    pub expect_status: Vec<Given<u16>>,
+    /// Fail an answer whose body lacks this text; may be repeated
+    #[arg(long, value_name = "TEXT")]
+    #[serde(deserialize_with = "list")]
+    pub expect_body: Vec<Given<String>>,
+    #[arg(skip)]
+    pub weight: Option<Spanned<f64>>,
+    #[arg(skip)]
+    pub capture: Table<Capture>,
+}
+
+impl RequestOptions {
+    pub(super) fn take_flags(&mut self, flags: &ArgMatches) -> Result<()> {
+        if flags.contains_id("body") || flags.contains_id("body_file") {
+            (self.body, self.body_file) = (None, None);
+        }
+        Ok(self.update_from_arg_matches(flags)?)
+    }
+
+    pub(super) fn captured(&self) -> impl Iterator<Item = &str> {
+        self.capture.0.iter().map(|(name, _)| name.as_str())
+    }
+}
+
+/// Makes requests with what they all share.
+pub struct Maker<'a> {
+    pub description: &'a Description,
+    pub trust: Option<&'a Trust>,
+    pub dpop: Option<Dpop>,
+    pub variables: &'a Variables,
+    /// Variables that are captured later. A shared header that needs one is left out until then.
+    pub pending: Vec<&'a str>,
+}
+
+/// Whether the template has one of these variables.
+pub fn needs(template: &str, variables: &[&str]) -> bool {
+    let template = template.replace(' ', "");
+    variables.iter().any(|name| template.contains(&["{{var.", name, "}}"].concat()))
+}
+
+impl Maker<'_> {
+    fn checked(&self, offset: Option<usize>, request: Request) -> Result<Request> {
+        self.description.source.at(offset, request.checked())
+    }
+
+    /// A request with the shared headers and credentials, and then these headers. A URL that is
+    /// only a path starts from the description's.
+    pub fn open(
+        &self,
+        method: Option<&Given<String>>,
+        url: Option<&Given<String>>,
+        headers: &Table<String>,
+    ) -> Result<Request> {
+        let Description { url: base, bearer, headers: shared, header, source, .. } =
+            self.description;
+        let (whole, offset) = match (base, url) {
+            (Some(base), Some(path)) if path.starts_with('/') => {
+                if base.contains(['?', '#']) {
+                    return source.refuse(base.offset, "paths cannot follow a URL that has a query");
+                }
+                self.checked(base.offset, Request::get(base)).map(drop)?;
+                ([base.trim().trim_end_matches('/'), path].concat(), path.offset)
+            }
+            (None, Some(path)) if path.starts_with('/') => {
+                return source.refuse(path.offset, "a path needs a `url` at the top, or --url");
+            }
+            (_, Some(url)) | (Some(url), None) => (url.value.clone(), url.offset),
+            (None, None) => {
+                return source.refuse(Some(0), r#"there is no URL; write `url = "http://…"`"#);
+            }
+        };
+        let mut request = self.checked(offset, Request::get(&whole))?;
+        if let Some(method) = method {
+            request = self.checked(method.offset, Request::new(method, &whole))?;
+        }
+        let ready = |value: &Given<String>| !needs(value, &self.pending);
+        for (name, value) in shared.0.iter().filter(|(_, value)| ready(value)) {
+            request = self.checked(value.offset, request.header(name, value))?;
+        }
+        if let Some(token) = bearer.as_ref().filter(|token| ready(token)) {
+            if token.trim().is_empty() {
+                return source.refuse(token.offset, "the bearer token is empty");
+            }
+            request = self.checked(token.offset, request.bearer(token))?;
+        }
+        request = self.dpop.iter().fold(request, Request::dpop);
+        request = self.trust.into_iter().fold(request, Request::trust);
+        for (name, value) in &headers.0 {
+            request = self.checked(value.offset, request.header(name, value))?;
+        }
+        with_headers(request, header.iter().filter(|line| !needs(line, &self.pending)))
+    }
+
+    pub fn request(&self, options: &RequestOptions) -> Result<Request> {
+        let source = &self.description.source;
+        let has_body = options.body.is_some() || options.body_file.is_some();
+        let post = has_body.then(|| Given::by_flag("POST".to_owned()));
+        let method = options.method.as_ref().or(post.as_ref());
+        let mut request = self.open(method, options.url.as_ref(), &options.headers)?;
+        request = match (&options.body, &options.body_file) {
+            (Some(_), Some(file)) => {
+                return source.refuse(file.offset, "give `body` or `body-file`, not both");
+            }
+            (Some(body), _) => self.checked(body.offset, request.body(body))?,
+            (_, Some(file)) => self.checked(file.offset, request.body_file(source.path(file)))?,
+            _ => request,
+        };
+        for status in &options.expect_status {
+            request = self.checked(status.offset, request.expect_status(status.value))?;
+        }
+        request = options.expect_body.iter().fold(request, |r, text| r.expect_body(text));
+        // With a bare URL, the test and its one request are the same thing.
+        let name = self.description.name.as_ref().filter(|_| source.file().is_none());
+        request = options.name.iter().chain(name).fold(request, |r, name| r.named(name));
+        Ok(request.bind(self.variables))
+    }
+}
+
+/// Adds headers that are written as `Name: value`.
+pub fn with_headers<'a>(
+    request: Request,
+    lines: impl IntoIterator<Item = &'a String>,
+) -> Result<Request> {
+    lines.into_iter().try_fold(request, |request, line| {
+        let (name, value) = line.split_once(':').context("write a header as 'Name: value'")?;
+        request.header(name, value).checked()
+    })
+}

@@ -1,0 +1,216 @@
+//! A fan-out's settings.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use clap::builder::PossibleValuesParser;
+use clap::{ArgMatches, Args, ValueHint};
+use perfkit::{Fanout, Request, Subscription};
+use perfkit_report::text::{did_you_mean, read_text};
+use serde::Deserialize;
+
+use super::Given;
+use super::given::{Table, list};
+use super::load::with;
+use super::request::{Maker, RequestOptions, with_headers};
+
+const DEFAULT_SUBSCRIBERS: u32 = 10;
+const DEFAULT_HEARTBEAT: Duration = Duration::from_secs(10);
+const FINDINGS: [&str; 4] = ["lost", "duplicate", "out-of-order", "unexpected"];
+
+#[derive(Args, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case", expecting = "a table")]
+#[command(next_help_heading = "Fan-out")]
+pub struct SubscribeOptions {
+    /// Expect each request's {{id}} here: on WebSockets (ws://) or event streams (http://)
+    #[arg(id = "subscribe", long, value_name = "URL", value_hint = ValueHint::Url)]
+    url: Option<Given<String>>,
+    /// The subscribers in each room [default: 10]
+    #[arg(long, value_name = "N")]
+    subscribers: Option<Given<u32>>,
+    /// The rooms, published to in turn; {{room}} is the number of each [default: 1]
+    #[arg(long, value_name = "N")]
+    rooms: Option<Given<u32>>,
+    /// The JSON pointer to the id in a frame [default: anywhere in it]
+    #[arg(long, value_name = "/POINTER")]
+    key: Option<Given<String>>,
+    /// The JSON pointer to the server's sequence number, to judge order by
+    #[arg(long, value_name = "/POINTER")]
+    sequence: Option<Given<String>>,
+    /// A header for subscribers only; may be repeated
+    #[arg(long, value_name = "'NAME: VALUE'")]
+    #[serde(skip)]
+    subscribe_header: Vec<String>,
+    #[arg(skip)]
+    headers: Table<String>,
+    /// A frame to send on connecting; joins and awaits happen in the order written
+    #[arg(long, value_name = "FRAME")]
+    #[serde(deserialize_with = "list")]
+    join: Vec<Given<String>>,
+    /// Wait for a frame that holds this text before going on
+    #[arg(id = "await", long, value_name = "TEXT")]
+    #[serde(rename = "await", deserialize_with = "list")]
+    awaited: Vec<Given<String>>,
+    #[arg(skip)]
+    opening: Vec<Opening>,
+    /// A frame that each socket sends at an interval
+    #[arg(long, value_name = "FRAME")]
+    heartbeat: Option<Given<String>>,
+    /// That interval [default: 10s]
+    #[arg(long, value_name = "D")]
+    heartbeat_every: Option<Given<Duration>>,
+    /// Answer the server's heartbeat, as in ping=pong; may be repeated
+    #[arg(long, value_name = "TEXT=FRAME")]
+    #[serde(skip)]
+    reply: Vec<String>,
+    #[arg(skip)]
+    replies: Table<String>,
+    /// With a ws:// URL: publish on so many sockets of their own in each room [default: the
+    /// subscribers publish, or 1 with --subscribe]
+    #[arg(long, value_name = "N")]
+    publishers: Option<Given<u32>>,
+    /// With a ws:// URL: the subscriber that sends a frame must not receive it
+    #[arg(long, num_args = 0, default_missing_value = "true")]
+    without_publisher: Option<bool>,
+    /// Count these findings without failing: lost, duplicate, out-of-order or unexpected
+    #[arg(long, value_name = "FINDING", value_delimiter = ',', hide_possible_values = true)]
+    #[arg(value_parser = finding())]
+    #[serde(deserialize_with = "list")]
+    pub allow: Vec<Given<String>>,
+}
+
+fn finding() -> impl clap::builder::TypedValueParser<Value = Given<String>> {
+    clap::builder::TypedValueParser::map(PossibleValuesParser::new(FINDINGS), Given::by_flag)
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum Opening {
+    Join(Given<String>),
+    Await(Given<String>),
+}
+
+impl SubscribeOptions {
+    /// Puts the joins and awaits into `opening` as they were written. Any in flags replace the file's.
+    pub(super) fn order_opening(&mut self, flags: &ArgMatches) {
+        let by_flag = flags.contains_id("join") || flags.contains_id("await");
+        let mut steps = Vec::new();
+        let mut add = |id, texts: Vec<Given<String>>, step: fn(_) -> _| {
+            let mut indices = flags.indices_of(id).into_iter().flatten();
+            for text in texts {
+                let place = if by_flag { indices.next() } else { text.offset };
+                steps.extend(place.map(|place| (place, step(text))));
+            }
+        };
+        add("join", std::mem::take(&mut self.join), Opening::Join);
+        add("await", std::mem::take(&mut self.awaited), Opening::Await);
+        steps.sort_by_key(|(place, _)| *place);
+        self.opening.retain(|_| !by_flag);
+        self.opening.extend(steps.into_iter().map(|(_, step)| step));
+    }
+
+    /// Where the first of its settings was written, if any is set.
+    pub(super) fn place(&self) -> Option<Option<usize>> {
+        let opening = self.opening.iter().map(|(Opening::Join(text) | Opening::Await(text))| text);
+        let tables = self.headers.0.iter().chain(&self.replies.0).map(|(_, text)| text);
+        let texts = [&self.url, &self.key, &self.sequence, &self.heartbeat].into_iter().flatten();
+        let texts = texts.chain(opening).chain(tables).chain(&self.allow).map(|text| text.offset);
+        let counts = [&self.subscribers, &self.rooms, &self.publishers].into_iter().flatten();
+        let flags = self.reply.len() + self.subscribe_header.len() > 0;
+        let unplaced = (flags || self.without_publisher.is_some()).then_some(None);
+        let every = self.heartbeat_every.iter().map(|every| every.offset);
+        texts.chain(counts.map(|count| count.offset)).chain(every).chain(unplaced).next()
+    }
+
+    /// The fan-out that publishes with this request, unless nothing asks for one.
+    pub(super) fn fanout(
+        &self,
+        maker: &Maker<'_>,
+        publish: &Request,
+        options: &RequestOptions,
+    ) -> Result<Option<Fanout>> {
+        let source = &maker.description.source;
+        if let Some(code) = self.allow.iter().find(|code| !FINDINGS.contains(&code.as_str())) {
+            let hint = did_you_mean(code, FINDINGS);
+            let why = format!("`{}` is not one of {}{hint}", code.value, FINDINGS.join(", "));
+            return source.refuse(code.offset, &why);
+        }
+        let url = match (&self.url, self.place()) {
+            (Some(url), _) => Some(url),
+            _ if publish.is_websocket() => options.url.as_ref(),
+            (_, Some(place)) => {
+                let why =
+                    "a fan-out needs the subscribers' URL: --subscribe, or `url` under [subscribe]";
+                return source.refuse(place, why);
+            }
+            _ => return Ok(None),
+        };
+        let request = maker.open(None, url, &self.headers)?;
+        let request = with_headers(request, &self.subscribe_header)?;
+        let count = self.subscribers.as_deref().copied().unwrap_or(DEFAULT_SUBSCRIBERS);
+        let mut subscribers =
+            with(self.sockets(maker, request, count)?, &self.rooms, Subscription::rooms);
+        if let Some(key) = &self.key {
+            subscribers = source.at(key.offset, subscribers.key(key).checked())?;
+        }
+        if let Some(pointer) = &self.sequence {
+            subscribers = source.at(pointer.offset, subscribers.sequence(pointer).checked())?;
+        }
+        let mut publishers = self.publishers.as_deref().copied();
+        let mut fanout = if publish.is_websocket() {
+            publishers = publishers.or(self.url.as_ref().map(|_| 1));
+            Fanout::over_socket(&frame(maker, options)?, subscribers)
+        } else {
+            Fanout::over_http(publish.clone(), subscribers)
+        };
+        if let Some(count) = publishers {
+            let request = maker.open(None, options.url.as_ref(), &options.headers)?;
+            fanout = fanout.publishers(self.sockets(maker, request, count)?);
+        }
+        if self.without_publisher == Some(true) {
+            fanout = fanout.without_publisher();
+        }
+        Ok(Some(fanout.bind(maker.variables)))
+    }
+
+    /// Connections that open, join and keep alive as the settings say.
+    fn sockets(&self, maker: &Maker<'_>, request: Request, count: u32) -> Result<Subscription> {
+        let source = &maker.description.source;
+        let mut sockets = Subscription::new(request, count);
+        for step in &self.opening {
+            sockets = match step {
+                Opening::Join(frame) => source.at(frame.offset, sockets.join(frame).checked())?,
+                Opening::Await(text) => sockets.await_reply(text),
+            };
+        }
+        match (&self.heartbeat, &self.heartbeat_every) {
+            (Some(frame), every) => {
+                let every = every.as_deref().copied().unwrap_or(DEFAULT_HEARTBEAT);
+                sockets = source.at(frame.offset, sockets.every(every, frame).checked())?;
+            }
+            (None, Some(every)) => {
+                return source.refuse(every.offset, "`heartbeat-every` needs a `heartbeat` frame");
+            }
+            (None, None) => {}
+        }
+        for (to, frame) in self.replies.0.iter().filter(|_| self.reply.is_empty()) {
+            sockets = source.at(frame.offset, sockets.reply(to, frame).checked())?;
+        }
+        self.reply.iter().try_fold(sockets, |sockets, pair| {
+            let (to, frame) = pair.split_once('=').context("write --reply as TEXT=FRAME")?;
+            Ok(sockets.reply(to, frame))
+        })
+    }
+}
+
+/// The frame that is published on a WebSocket.
+fn frame(maker: &Maker<'_>, options: &RequestOptions) -> Result<String> {
+    let source = &maker.description.source;
+    let texts = options.method.iter().chain(&options.expect_body).map(|text| text.offset);
+    if let Some(place) = texts.chain(options.expect_status.iter().map(|code| code.offset)).next() {
+        return source.refuse(place, "a WebSocket frame has no method, and no answer to check");
+    }
+    let file = source.open(options.body_file.as_ref(), |path| Ok(read_text(&path, 16 << 20)?))?;
+    let body = options.body.as_deref().cloned();
+    Ok(file.or(body).unwrap_or_else(|| "{{id}}".to_owned()))
+}

@@ -1,0 +1,226 @@
+//! What each arrival does: a mix of requests, a flow or a fan-out, after any log-in.
+
+use anyhow::{Context, Result};
+use perfkit::{
+    Data, Dpop, DpopKey, Fanout, Flow, Load, Mix, Profile, Request, Step, Test, Trust, Variables,
+};
+use perfkit_report::record::Plan;
+use perfkit_report::text::{printable, read_text};
+use toml::Spanned;
+
+use super::Description;
+use super::request::{Maker, RequestOptions, needs};
+
+/// A description whose files have been read, and whose requests have been checked.
+#[derive(Clone)]
+pub struct Workload {
+    description: Description,
+    name: String,
+    data: Option<Data>,
+    trust: Option<Trust>,
+    dpop_key: Option<DpopKey>,
+    login: Option<Request>,
+    /// What the log-in captured, or stand-ins until it has.
+    variables: Variables,
+}
+
+/// The step of one load.
+pub enum Work {
+    Mix(Mix),
+    Flow(Flow),
+    /// With the findings that are allowed.
+    Fanout(Box<Fanout>, Vec<String>),
+}
+
+impl Work {
+    fn plan(&self, load: &Load) -> Result<Plan> {
+        match self {
+            Self::Mix(mix) => load.plan(mix),
+            Self::Flow(flow) => load.plan(flow),
+            Self::Fanout(fanout, _) => load.plan(&**fanout),
+        }
+    }
+
+    /// Runs a load of this work in the test.
+    pub async fn run(self, test: &Test, load: Load) -> Result<()> {
+        match self {
+            Self::Mix(mix) => test.load(load).run(mix).await,
+            Self::Flow(flow) => test.load(load).run(flow).await,
+            Self::Fanout(fanout, allowed) => {
+                allowed.iter().for_each(|code| test.allow(code));
+                test.load(load).run(*fanout).await
+            }
+        }
+    }
+}
+
+impl Description {
+    /// Reads the files that it names, and checks its requests. Nothing is sent.
+    pub fn workload(&self) -> Result<Workload> {
+        let source = &self.source;
+        let key = source.open(self.dpop_key.as_ref(), |path| {
+            DpopKey::from_pem(&read_text(&path, 1 << 20)?).context(path.display().to_string())
+        })?;
+        let fresh = || self.dpop_token.as_ref().map(|_| DpopKey::generate());
+        let mut workload = Workload {
+            description: self.clone(),
+            name: String::new(),
+            data: source.open(self.data.as_ref(), Data::csv)?,
+            trust: source.open(self.ca.as_ref(), Trust::file)?,
+            dpop_key: key.map(Ok).or_else(fresh).transpose()?,
+            login: None,
+            variables: Variables::default(),
+        };
+        self.check_tables()?;
+        if let Some(login) = &self.login {
+            let all = self.steps.iter().chain([login]).flat_map(|step| step.get_ref().captured());
+            let request = workload.maker(all.collect())?.request(login.get_ref())?;
+            source.at(Some(login.span().start), Load::from(Profile::smoke()).plan(&request))?;
+            workload.login = Some(request);
+            login.get_ref().captured().for_each(|name| workload.variables.set(name, "0"));
+        }
+        workload.name = match (&self.name, source.file()) {
+            (Some(name), _) if name.trim().is_empty() => {
+                return source.refuse(name.offset, "the name is empty");
+            }
+            (Some(name), _) => name.trim().to_owned(),
+            (_, Some(file)) => file.file_stem().unwrap_or_default().to_string_lossy().into_owned(),
+            _ => {
+                let request = workload.maker(Vec::new())?.request(self.requests[0].get_ref())?;
+                let path = request.name().split_once(' ').filter(|_| request.is_websocket());
+                path.map_or(request.name().to_owned(), |(_, path)| format!("WebSocket {path}"))
+            }
+        };
+        Ok(workload)
+    }
+
+    /// Refuses a setting that its table would ignore.
+    fn check_tables(&self) -> Result<()> {
+        let refuse = |offset, why| self.source.refuse(offset, why);
+        let start = |table: &Spanned<RequestOptions>| Some(table.span().start);
+        let in_order = self.steps.iter().chain(&self.login).map(Spanned::get_ref);
+        if let (Some(_), Some(step)) = (self.requests.first(), self.steps.first()) {
+            return refuse(start(step), "a scenario has [[request]]s or [[step]]s, not both");
+        }
+        if let (Some(_), Some(token)) = (&self.bearer, &self.dpop_token) {
+            return refuse(token.offset, "give `bearer` or `dpop-token`, not both");
+        }
+        if let Some(weight) = in_order.filter_map(|step| step.weight.as_ref()).next() {
+            return refuse(Some(weight.span().start), "only a [[request]] has a `weight`");
+        }
+        if let Some((_, capture)) = self.requests.iter().find_map(|r| r.get_ref().capture.0.first())
+        {
+            return refuse(capture.offset, "only a [[step]] or the [login] can `capture`");
+        }
+        match self.subscribe.place() {
+            Some(place) if self.requests.len() != 1 => {
+                refuse(place, "a fan-out publishes with one [[request]], not a mix or a flow")
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Workload {
+    /// The test's name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn maker<'a>(&'a self, pending: Vec<&'a str>) -> Result<Maker<'a>> {
+        let Self { description, variables, trust, .. } = self;
+        let token = description.dpop_token.as_ref();
+        // The log-in asks for the token, with a proof of the key that it is to be bound to.
+        let is_login = description.login.is_some() && self.login.is_none();
+        let token = token.filter(|token| !(is_login && needs(token, &pending)));
+        let token = token.map(|token| description.source.at(token.offset, variables.expand(token)));
+        let dpop = match (self.dpop_key.clone(), token.transpose()?) {
+            (Some(key), Some(token)) => Some(Dpop::new(key, token.trim())),
+            (key, _) => key.map(Dpop::without_token),
+        };
+        Ok(Maker { description, trust: trust.as_ref(), dpop, variables, pending })
+    }
+
+    fn with_data(&self, load: Load) -> Load {
+        self.data.iter().cloned().fold(load, Load::data)
+    }
+
+    fn check(&self, offset: Option<usize>, step: &impl Step) -> Result<()> {
+        let plan = self.with_data(Profile::smoke().into()).plan(step);
+        self.description.source.at(offset, plan).map(drop)
+    }
+
+    /// A step for one load.
+    pub fn work(&self) -> Result<Work> {
+        let Description { requests, steps, subscribe, .. } = &self.description;
+        if !steps.is_empty() {
+            return self.flow().map(Work::Flow);
+        }
+        let (maker, mut mix) = (self.maker(Vec::new())?, Mix::new());
+        for table in requests {
+            let (options, offset) = (table.get_ref(), Some(table.span().start));
+            let request = maker.request(options)?;
+            if requests.len() == 1
+                && let Some(fanout) = subscribe.fanout(&maker, &request, options)?
+            {
+                self.check(subscribe.place().flatten().or(offset), &fanout)?;
+                let allowed = subscribe.allow.iter().map(|code| code.value.clone());
+                return Ok(Work::Fanout(fanout.into(), allowed.collect()));
+            }
+            let weight = options.weight.as_ref().map_or(1.0, |weight| *weight.get_ref());
+            self.check(offset, &Mix::new().with(weight, request.clone()))?;
+            mix = mix.with(weight, request);
+        }
+        Ok(Work::Mix(mix))
+    }
+
+    fn flow(&self) -> Result<Flow> {
+        let steps = &self.description.steps;
+        let all = steps.iter().flat_map(|step| step.get_ref().captured());
+        let (mut maker, mut flow) = (self.maker(all.collect())?, Flow::new());
+        for table in steps {
+            let step = table.get_ref();
+            let captures =
+                step.capture.0.iter().map(|(name, at)| (name.as_str(), at.value.clone()));
+            flow = flow.then_capture(maker.request(step)?, captures);
+            self.check(Some(table.span().start), &flow)?;
+            maker.pending.retain(|name| step.captured().all(|captured| captured != *name));
+        }
+        Ok(flow)
+    }
+
+    /// A load of this profile with the settings and rules, checked against the work; and its plan.
+    pub fn load(&self, profile: Profile) -> Result<(Load, Plan)> {
+        let Description { thresholds, load: options, source, .. } = &self.description;
+        let (work, mut load) = (self.work()?, self.with_data(self.description.limited(profile)));
+        let mut plan = work.plan(&load)?;
+        for rule in thresholds.iter().filter(|_| options.smoke.is_none()) {
+            load = load.rule(rule.value.clone());
+            plan = source.at(rule.offset, work.plan(&load))?;
+        }
+        Ok((load, plan))
+    }
+
+    /// The log-in as a line of the plan, or nothing.
+    pub fn login_line(&self) -> String {
+        let line =
+            |login: &Request| format!("  {:<10} {}\n", "log-in", printable(&login.to_string()));
+        self.login.as_ref().map(line).unwrap_or_default()
+    }
+
+    /// Sends the log-in request, if there is one, so that later work has what it captures.
+    pub fn log_in(&mut self) -> Result<()> {
+        let (Some(request), Some(table)) = (&self.login, &self.description.login) else {
+            return Ok(());
+        };
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let source = &self.description.source;
+        let answer = runtime.block_on(request.fetch()).context("the log-in failed");
+        let answer = source.at(Some(table.span().start), answer)?;
+        for (name, capture) in &table.get_ref().capture.0 {
+            let value = capture.take(&answer).context("the log-in failed");
+            self.variables.set(name, &source.at(capture.offset, value)?);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,68 @@
+//! `perfkit run`: one load, from flags or a scenario file.
+
+use anyhow::Result;
+use clap::Args;
+use perfkit_report::render::console;
+use perfkit_report::store::PAGE;
+use perfkit_report::text::printable;
+
+use crate::description::Flags;
+
+pub const EXAMPLES: &str = r#"Examples:
+  Hold a rate to a target:
+    perfkit run http://localhost:8080/items --rate 500/s --duration 30s --threshold 'p99<150ms'
+  Post as 64 users, with a token from the environment:
+    perfkit run http://localhost:8080/orders --users 64 --body '{"id":"{{id}}"}' \
+      --bearer '{{env.TOKEN}}'
+  Time each message's delivery to 50 WebSockets:
+    perfkit run http://localhost:8080/messages --rate 100/s --body '{"text":"{{id}}"}' \
+      --subscribe ws://localhost:8080/feed --subscribers 50 --threshold 'p99<200ms for delivery'
+  Try each request of a scenario once, then run it:
+    perfkit run shop.toml --smoke && perfkit run shop.toml
+
+Exit codes: 0 pass; 1 fail, aborted or interrupted; 2 refused before any load; 3 invalid."#;
+
+#[derive(Args)]
+pub struct Run {
+    #[command(flatten)]
+    flags: Flags,
+}
+
+impl Run {
+    pub fn run(self) -> Result<u8> {
+        let description = self.flags.describe()?;
+        let profile = description.profile()?;
+        let mut workload = description.workload()?;
+        let (load, plan) = workload.load(profile)?;
+        if let Some(default) = description.load.default_taken() {
+            anstream::eprintln!("No load was given, so it is {default}; see --rate and --users.");
+        }
+        if description.dry_run {
+            anstream::print!("{}\n{}", printable(workload.name()), console::plan(&plan));
+            anstream::print!("{}", workload.login_line());
+            return Ok(0);
+        }
+        workload.log_in()?;
+        let (work, session) = (workload.work()?, description.session()?);
+        let run = session.run(workload.name(), async move |t| work.run(t, load).await);
+        Ok(conclude(&session, run))
+    }
+}
+
+/// Prints a finished run and where its report is, and gives the exit code.
+pub fn conclude(session: &perfkit::Session, run: Result<perfkit_report::store::Run>) -> u8 {
+    use std::io::Write;
+    match run {
+        Ok(run) => {
+            let page = printable(&session.dir().join(PAGE).to_string_lossy());
+            // A closed pipe or terminal must not change the exit code.
+            let _ = writeln!(anstream::stdout(), "{}Report: {page}", console::run(&run.result));
+            run.result.exit_code()
+        }
+        // Load may have been sent, so this is no refusal; but nothing is known about the server.
+        Err(error) => {
+            anstream::eprintln!("error: {}", printable(&format!("{error:#}")));
+            3
+        }
+    }
+}

@@ -1,0 +1,60 @@
+//! Reading the command line, and completing it.
+
+use std::io::Write;
+
+use anyhow::Result;
+use clap::error::{ContextKind, ContextValue, ErrorKind};
+use clap::{Args, CommandFactory, Parser};
+use clap_complete::Shell;
+use perfkit_report::text::printable;
+
+use crate::Cli;
+
+/// The command line. A mistake ends the process, with a message that quotes no secret.
+pub fn parse() -> Cli {
+    Cli::try_parse().unwrap_or_else(|error| discreet(error).exit())
+}
+
+fn discreet(mut error: clap::Error) -> clap::Error {
+    let mut tip = None;
+    for kind in [ContextKind::InvalidArg, ContextKind::InvalidValue, ContextKind::InvalidSubcommand]
+    {
+        let Some(ContextValue::String(word)) = error.get(kind) else { continue };
+        let is_flag = word.starts_with('-')
+            && (word.len() == 2 || word.chars().all(|c| c == '-' || c.is_ascii_lowercase()));
+        let shown = match (error.kind(), kind) {
+            // A stray word is often the rest of a header or body that lacks its quotes.
+            (ErrorKind::UnknownArgument, _) if !is_flag => {
+                tip = Some("a value that holds spaces needs quotes, as in -H 'Name: value'");
+                "***".to_owned()
+            }
+            (ErrorKind::InvalidSubcommand, _)
+                if word.contains("://") || word.ends_with(".toml") =>
+            {
+                tip = Some("to load it, write `perfkit run` before it");
+                crate::repeat::masked_url(word)
+            }
+            (_, ContextKind::InvalidArg) => printable(word),
+            _ => printable(&perfkit::redact(word)),
+        };
+        error.insert(kind, ContextValue::String(shown));
+    }
+    if let Some(tip) = tip {
+        error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
+    }
+    error
+}
+
+#[derive(Args)]
+pub struct Completions {
+    shell: Shell,
+}
+
+impl Completions {
+    pub fn run(self) -> Result<u8> {
+        let mut script = Vec::new();
+        clap_complete::generate(self.shell, &mut Cli::command(), "perfkit", &mut script);
+        std::io::stdout().write_all(&script)?;
+        Ok(0)
+    }
+}
