@@ -24,7 +24,7 @@ const SERVERS: [&str; 2] = ["waits", "computes"];
 /// Each run of a trial, and the server's work in it as a percentage of the baseline's.
 const RUNS: [(&str, u32); 3] = [("baseline", 100), ("unchanged", 100), ("slower", 120)];
 const AT_ONCE: usize = 5;
-const IN_TURN: usize = 14;
+const IN_TURN: usize = 7;
 
 fn compute(rounds: u64) {
     (0..rounds).fold(1u64, |state, _| black_box(state.wrapping_mul(6_364_136_223_846_793_005) ^ 7));
@@ -61,7 +61,7 @@ fn trials(root: &Path, url: &str, server: &str, lane: usize) -> Result<()> {
             let request = Endpoint::new(url).get(&format!("/{server}/{percent}")).named("work");
             Session::open(Some(&folder(root, server, trial, run)), None, None)?
                 .run(server, async |t| {
-                    t.load(Profile::poisson("50/s").window("5s")).run(request).await
+                    t.load(Profile::poisson("50/s").window("10s")).run(request).await
                 })?;
         }
     }

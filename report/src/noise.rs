@@ -21,7 +21,14 @@ pub(crate) fn standard_errors(freedom: usize, tail: f64) -> Option<f64> {
 
 /// The margin of `Σ part / Σ whole`, from each slice's `(part, whole)` in order of time.
 /// `None` with fewer than two slices.
-pub(crate) fn ratio_margin(slices: impl Iterator<Item = (f64, f64)>, tail: f64) -> Option<f64> {
+///
+/// `own` is the variance of one unit of the whole. So much of the batches' spread is known to
+/// come from sampling; only the rest is estimated from a few batches, and widened for that.
+pub(crate) fn ratio_margin(
+    slices: impl Iterator<Item = (f64, f64)>,
+    own: f64,
+    tail: f64,
+) -> Option<f64> {
     let slices: Vec<_> = slices.filter(|(_, whole)| *whole > 0.0).collect();
     let mut batches = vec![(0.0, 0.0); slices.len().min(MOST_BATCHES)];
     let count = batches.len();
@@ -34,8 +41,10 @@ pub(crate) fn ratio_margin(slices: impl Iterator<Item = (f64, f64)>, tail: f64) 
     let ratio = batches.iter().map(|batch| batch.0).sum::<f64>() / whole;
     let residuals: Vec<_> = batches.iter().map(|(part, whole)| part - ratio * whole).collect();
     let squares: f64 = residuals.iter().map(|residual| residual.powi(2)).sum();
-    let variance = squares * count as f64 / (count - 1) as f64 * kinship(&residuals, squares);
-    Some(errors * variance.sqrt() / whole)
+    let sampling = own * whole;
+    let excess = (squares * count as f64 / (count - 1) as f64 - sampling).max(0.0);
+    let known = Normal::standard().inverse_cdf(1.0 - tail) * sampling.sqrt();
+    Some(known.hypot(errors * (excess * kinship(&residuals, squares)).sqrt()) / whole)
 }
 
 /// The factor by which the likeness of neighbouring batches makes their variance understate the
@@ -46,12 +55,6 @@ fn kinship(residuals: &[f64], squares: f64) -> f64 {
     // A correlation that is estimated from few values reads low, by about this much.
     let correlation = (seen + (1.0 + 3.0 * seen) / residuals.len() as f64).clamp(0.0, 0.75);
     (1.0 + correlation) / (1.0 - correlation)
-}
-
-/// The margin of a share of independent samples. Batches that happen to agree cannot beat it.
-pub(crate) fn independent_margin(share: f64, samples: u64, tail: f64) -> f64 {
-    let errors = Normal::standard().inverse_cdf(1.0 - tail);
-    errors * (share * (1.0 - share) / samples.max(1) as f64).sqrt()
 }
 
 /// The times, in milliseconds, between which a percentile of `total` lies. The upper one is
@@ -70,21 +73,21 @@ pub(crate) fn percentile_range(
     let rank = |share: f64| (share * samples as f64).ceil().max(1.0) as u64;
     let whole = Ranked::of(total);
     let ranked: Vec<_> = slices.iter().map(|slice| Ranked::of(slice)).collect();
-    let margin_at = |time: u64| {
-        let shares = ranked.iter().zip(slices);
-        ratio_margin(shares.map(|(r, slice)| (r.faster(time) as f64, slice.samples() as f64)), tail)
+    let margin_at = |time: u64, share: f64| {
+        let slices = ranked.iter().zip(slices);
+        let shares = slices.map(|(r, slice)| (r.faster(time) as f64, slice.samples() as f64));
+        ratio_margin(shares, share * (1.0 - share), tail)
     };
     let value = whole.at(percentile.rank(samples));
     // Samples that tie with the percentile could be on either side of it.
-    let margin = margin_at(value)?.max(margin_at(value.saturating_add(1))?);
-    let margin = margin.max(independent_margin(wanted, samples, tail));
+    let margin = margin_at(value, wanted)?.max(margin_at(value.saturating_add(1), wanted)?);
     let (mut low, mut high) = (wanted - margin, wanted + margin);
     // The shares that are tried lie closer together towards each end.
     let steps = ((samples.max(1) as f64).ln() / ODDS_STEP) as i32;
     for step in -steps..=steps {
         let time = whole.at(rank(1.0 / (1.0 + (-ODDS_STEP * f64::from(step)).exp())));
         let share = whole.faster(time) as f64 / samples as f64;
-        if (share - wanted).abs() <= margin_at(time)? {
+        if (share - wanted).abs() <= margin_at(time, share)? {
             (low, high) = (low.min(share), high.max(share));
         }
     }

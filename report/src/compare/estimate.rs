@@ -1,10 +1,10 @@
 //! One side's value of a figure, and how far the truth could be from it.
 
 use super::snapshot::{Sliced, Window};
-use crate::noise::{independent_margin, percentile_range, ratio_margin};
-use crate::record::Tally;
+use crate::noise::{percentile_range, ratio_margin};
+use crate::record::{Histogram, Tally};
 use crate::rule::{Metric, Observed};
-use crate::units::{Quantity, Unit};
+use crate::units::{Quantity, Unit, millis};
 
 /// A figure over all the runs of one side.
 pub(super) struct Estimate {
@@ -71,13 +71,17 @@ impl<'a> Sample<'a> {
             }
             Metric::Mean => {
                 let ms = |slice: &Tally| (slice.latency.sum() + slice.given_up.sum()) as f64 / 1e6;
-                ratio_margin(slices.iter().map(|slice| (ms(slice), slice.samples() as f64)), tail)?
+                let times = [&self.total.latency, &self.total.given_up].map(Histogram::buckets);
+                let square = |&(top, n): &(u64, u64)| (millis(top) - value).powi(2) * n as f64;
+                let own =
+                    times.iter().flatten().map(square).sum::<f64>() / self.total.samples() as f64;
+                ratio_margin(slices.iter().map(|s| (ms(s), s.samples() as f64)), own, tail)?
             }
             Metric::Rps => self.throughput_margin(tail)? * value,
             Metric::ErrorRate => {
                 let shares = slices.iter().map(|s| (bad(s) as f64, s.scheduled() as f64));
-                let least = independent_margin(value / 100.0, self.total.scheduled(), tail);
-                ratio_margin(shares, tail)?.max(least) * 100.0
+                let share = value / 100.0;
+                ratio_margin(shares, share * (1.0 - share), tail)? * 100.0
             }
             _ => return None,
         };
@@ -96,6 +100,6 @@ impl<'a> Sample<'a> {
             })
         });
         let (part, whole) = slices.clone().fold((0.0, 0.0), |sum, s| (sum.0 + s.0, sum.1 + s.1));
-        Some(ratio_margin(slices, tail)? * whole / f64::max(part, 1.0))
+        Some(ratio_margin(slices, 0.0, tail)? * whole / f64::max(part, 1.0))
     }
 }
