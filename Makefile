@@ -15,22 +15,24 @@ perf:
 	test -e "$(RUN)/header.json" || exit $$tests; \
 	echo; "$(TARGET)/debug/perfkit" targets "$(RUN)" $(if $(BASELINE),--baseline "$(BASELINE)") && exit $$tests
 
+# Debian installs nginx and nats-server in /usr/sbin, which is on root's PATH alone.
 test: lint
-	$(CARGO) test --locked --no-fail-fast --features examples
+	PATH="$$PATH:/usr/sbin" $(CARGO) test --locked --no-fail-fast --features examples
 
-lint: report/web/node_modules
+lint: report/web/node_modules examples/socketio/node_modules
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --locked --all-targets --all-features -- -D warnings
 	RUSTDOCFLAGS="-D warnings" $(CARGO) doc --locked --no-deps --all-features
 	npm --prefix report/web run --silent check
+	npm --prefix examples/socketio run --silent check
 	shellcheck .ci/run install/check.sh
 
 # Builds every dependency afresh, which is too slow for `make test`.
 install-check:
 	CARGO="$(CARGO)" install/check.sh
 
-report/web/node_modules: report/web/package-lock.json
-	npm --prefix report/web ci --no-audit --no-fund
+%/node_modules: %/package-lock.json
+	npm --prefix $* ci --no-audit --no-fund
 	@touch $@
 
 -include bench/bench.mk

@@ -1,11 +1,17 @@
-//! A shop with a log-in and a chat, for the examples to measure. It listens on `PORT`, or 8080.
+//! A shop with a log-in, a chat and streamed advice, for the examples to measure.
+//! It listens on `PORT`, or 8080.
+
+use std::convert::Infallible;
+use std::time::Duration;
 
 use axum::extract::ws::{Utf8Bytes, WebSocket, WebSocketUpgrade};
 use axum::extract::{Path, State};
 use axum::http::{HeaderMap, StatusCode};
+use axum::response::sse::{Event, Sse};
 use axum::routing::{get, post};
 use axum::serve::ListenerExt;
 use axum::{Json, Router};
+use futures_util::{Stream, StreamExt, stream};
 use serde_json::{Value, json};
 use tokio::sync::broadcast;
 
@@ -20,6 +26,7 @@ async fn main() -> std::io::Result<()> {
         .route("/orders", post(async |Json(order): Json<Value>| (StatusCode::CREATED, Json(order))))
         .route("/login", post(log_in))
         .route("/cart", get(cart))
+        .route("/advice", post(advise))
         .route("/chat", get(listen).post(say))
         .with_state(broadcast::channel(4096).0);
     let port = std::env::var("PORT").unwrap_or_else(|_| "8080".to_owned());
@@ -35,6 +42,14 @@ async fn log_in(Json(login): Json<Value>) -> [(&'static str, String); 1] {
 async fn cart(headers: HeaderMap) -> Result<Json<Value>, StatusCode> {
     let user = headers.get("cookie").and_then(|cookie| cookie.to_str().ok()?.strip_prefix("user="));
     Ok(Json(json!({ "owner": user.ok_or(StatusCode::UNAUTHORIZED)?, "items": [] })))
+}
+
+async fn advise() -> Sse<impl Stream<Item = Result<Event, Infallible>>> {
+    let words = "the blue one suits you".split(' ').map(|word| json!({ "word": word }).to_string());
+    Sse::new(stream::iter(words.chain(["[DONE]".to_owned()])).then(|data| async move {
+        tokio::time::sleep(Duration::from_millis(20)).await;
+        Ok(Event::default().data(data))
+    }))
 }
 
 async fn say(State(chat): State<Chat>, text: String) -> StatusCode {

@@ -53,6 +53,9 @@ pub struct Arrival {
 }
 
 impl Arrival {
+    /// The bytes that `{{id}}` stands for, for protocols that state a payload's length.
+    pub const ID_LENGTH: usize = IdPrefix::ID_LENGTH;
+
     /// Its number in the load, counted from 0 at the start of the warm-up.
     pub fn number(&self) -> u64 {
         self.number

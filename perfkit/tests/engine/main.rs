@@ -3,8 +3,10 @@
 
 mod capacity;
 mod fanouts;
+mod http2;
 mod jobs;
 mod loads;
 mod metrics;
 mod requests;
 mod rig;
+mod streams;
