@@ -1,5 +1,6 @@
 //! The `perfkit` command. It parses, calls the libraries and prints.
 
+mod capacity;
 mod description;
 mod history;
 mod mcp;
@@ -29,6 +30,9 @@ enum Command {
     /// Load a URL or a scenario, and hold it to rules
     #[command(after_help = run::EXAMPLES)]
     Run(run::Run),
+    /// Find the highest rate at which a URL or a scenario meets its rules
+    #[command(after_help = capacity::EXAMPLES)]
+    Capacity(capacity::Capacity),
     /// Make a stored run's reports again, and print it
     Report(stored::Report),
     /// List stored runs, newest first
@@ -50,6 +54,7 @@ enum Command {
 fn main() -> ExitCode {
     let outcome = match usage::parse().command {
         Command::Run(command) => command.run(),
+        Command::Capacity(command) => command.run(),
         Command::Completions(command) => command.run(),
         Command::Report(command) => command.run(),
         Command::Runs(command) => command.run(),

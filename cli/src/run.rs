@@ -6,7 +6,7 @@ use perfkit_report::render::console;
 use perfkit_report::store::PAGE;
 use perfkit_report::text::printable;
 
-use crate::description::Flags;
+use crate::description::{Description, Flags};
 
 pub const EXAMPLES: &str = r#"Examples:
   Hold a rate to a target:
@@ -31,26 +31,36 @@ pub struct Run {
 impl Run {
     pub fn run(self) -> Result<u8> {
         let description = self.flags.describe()?;
-        let profile = description.profile()?;
-        let mut workload = description.workload()?;
-        let (load, plan) = workload.load(profile)?;
-        if let Some(default) = description.load.default_taken() {
-            anstream::eprintln!("No load was given, so it is {default}; see --rate and --users.");
-        }
-        if description.dry_run {
-            anstream::print!("{}\n{}", printable(workload.name()), console::plan(&plan));
-            anstream::print!("{}", workload.login_line());
-            return Ok(0);
-        }
-        workload.log_in()?;
-        let (work, session) = (workload.work()?, description.session()?);
-        let run = session.run(workload.name(), async move |t| work.run(t, load).await);
-        Ok(conclude(&session, run))
+        carry_out(&description, description.profile()?.into())
     }
 }
 
+/// Runs a profile or a search with the described work, settings and rules, and gives the exit code.
+pub fn carry_out(description: &Description, load: perfkit::Load) -> Result<u8> {
+    let mut workload = description.workload()?;
+    let (load, plan) = workload.load(load)?;
+    let watched = description.watched()?;
+    if let Some(probe) = plan.probe {
+        anstream::eprintln!("This is {}. It overloads the server on purpose.", probe.search);
+    } else if let Some(default) = description.load.default_taken() {
+        anstream::eprintln!("No load was given, so it is {default}; see --rate and --users.");
+    }
+    if description.dry_run {
+        anstream::print!("{}\n{}", printable(workload.name()), console::plan(&plan));
+        anstream::print!("{}", workload.login_line());
+        return Ok(0);
+    }
+    workload.log_in()?;
+    let (work, session) = (workload.work()?, description.session()?);
+    let run = session.run(workload.name(), async move |t| {
+        watched.begin(t).await?;
+        work.run(t, load).await
+    });
+    Ok(conclude(&session, run))
+}
+
 /// Prints a finished run and where its report is, and gives the exit code.
-pub fn conclude(session: &perfkit::Session, run: Result<perfkit_report::store::Run>) -> u8 {
+fn conclude(session: &perfkit::Session, run: Result<perfkit_report::store::Run>) -> u8 {
     use std::io::Write;
     match run {
         Ok(run) => {

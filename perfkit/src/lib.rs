@@ -52,7 +52,8 @@ pub use dpop::{Dpop, DpopKey};
 pub use fanout::{Fanout, Subscription};
 pub use harness::{Session, Suite, Test};
 pub use http::{
-    Capture, Flow, Variables, Data, Endpoint, Event, Events, Generated, Mix, Request, Response, Trust, WebSocket,
+    Capture, Data, Endpoint, Event, Events, Flow, Generated, Mix, Request, Response, Trust,
+    Variables, WebSocket,
 };
 pub use load::{Arrival, Capacity, Failure, Job, Load, LoadResult, Step, User};
 pub use perfkit_report as report;

@@ -9,6 +9,7 @@ use perfkit_report::profile::Share;
 use perfkit_report::units::Rate;
 use serde::Deserialize;
 
+use super::stages::Stages;
 use super::{Description, Given};
 
 /// Gentle enough for a server that someone else is using.
@@ -27,6 +28,12 @@ pub struct LoadOptions {
     /// A load that changes, as in 'ramp 0/s to 500/s over 10s then constant 500/s for 1m'
     #[arg(long, value_name = "TEXT")]
     pub profile: Option<Given<Profile>>,
+    /// Judge each of these rates or numbers of users apart, for the duration, as in 100/s,200/s
+    #[arg(long, value_name = "LIST", conflicts_with_all = ["rate", "users", "profile"])]
+    stages: Option<Given<Stages>>,
+    /// The quiet time between stages [default: 0s]
+    #[arg(long, value_name = "D")]
+    pub(super) cooldown: Option<Given<Duration>>,
     /// The measured time, after the warm-up [default: 10s]
     #[arg(long, value_name = "D")]
     pub duration: Option<Given<Duration>>,
@@ -50,7 +57,7 @@ pub struct LoadOptions {
     iterations: Option<Given<u64>>,
     /// With users: the most requests that they may start together, as in 200/s
     #[arg(long, value_name = "RATE")]
-    max_rate: Option<Given<Rate>>,
+    pub max_rate: Option<Given<Rate>>,
     /// The most connections, and so requests in flight [default: no cap]
     #[arg(long, value_name = "N")]
     connections: Option<Given<u32>>,
@@ -87,20 +94,25 @@ impl LoadOptions {
     pub(super) fn make_way_for(&mut self, flags: &ArgMatches) {
         let profile = flags.get_one::<Given<Profile>>("profile");
         let closed = profile.and_then(|profile| Some(profile.shape().ok()?.is_closed()));
+        let stages = flags.get_one::<Given<Stages>>("stages");
+        let staged = stages.map(|stages| stages.profile(&Self::default()).shape());
+        let closed = closed.or(staged.map(|shape| shape.is_ok_and(|shape| shape.is_closed())));
         let closed = closed.or(flags.contains_id("users").then_some(true));
         match closed.or(flags.contains_id("rate").then_some(false)) {
             Some(true) => self.max_lateness = None,
             Some(false) => (self.think, self.iterations, self.max_rate) = (None, None, None),
             None => return,
         }
-        (self.rate, self.users, self.profile) = (None, None, None);
+        (self.rate, self.users, self.profile, self.stages) = (None, None, None, None);
+        self.cooldown.take_if(|_| stages.is_none());
         self.duration.take_if(|_| profile.is_some());
     }
 
-    /// Where each of `rate`, `users` and `profile` that is set was written.
+    /// Where each of `rate`, `users`, `stages` and `profile` that is set was written.
     fn levels(&self) -> Vec<Option<usize>> {
         let (rate, users, profile) = (&self.rate, &self.users, &self.profile);
         let offsets = rate.iter().map(|rate| rate.offset).chain(users.iter().map(|n| n.offset));
+        let offsets = offsets.chain(self.stages.iter().map(|stages| stages.offset));
         offsets.chain(profile.iter().map(|profile| profile.offset)).collect()
     }
 
@@ -129,7 +141,9 @@ impl Description {
     pub fn profile(&self) -> Result<Profile> {
         let (options, levels) = (&self.load, self.load.levels());
         if let [_, second, ..] = levels[..] {
-            return self.source.refuse(second, "give only one of `rate`, `users` and `profile`");
+            return self
+                .source
+                .refuse(second, "give only one of `rate`, `users`, `stages` and `profile`");
         }
         let level = match (&options.rate, &options.users, &options.profile) {
             (Some(rate), ..) => Profile::constant(rate.value),
@@ -138,7 +152,13 @@ impl Description {
             _ if options.needs_users() => Profile::users(1),
             _ => Profile::constant(DEFAULT_RATE),
         };
-        let profile = options.paced(with(level, &options.duration, Profile::window));
+        let profile = options.paced(match (&options.stages, &options.cooldown) {
+            (Some(stages), _) => stages.profile(options),
+            (None, Some(cooldown)) => {
+                return self.source.refuse(cooldown.offset, "a cooldown needs `stages`");
+            }
+            (None, None) => with(level, &options.duration, Profile::window),
+        });
         let shape = self.source.at(levels.first().copied().flatten(), profile.shape())?;
         Ok(match options.smoke {
             None => profile,
@@ -149,10 +169,10 @@ impl Description {
         })
     }
 
-    /// A load of this profile with the limits, but not yet the rules or data.
-    pub(super) fn limited(&self, profile: Profile) -> Load {
+    /// The load with the limits, but not yet the rules or data.
+    pub(super) fn limited(&self, load: Load) -> Load {
         let options = &self.load;
-        let load = with(Load::from(profile), &options.timeout, Load::timeout);
+        let load = with(load, &options.timeout, Load::timeout);
         let load = with(load, &options.drain, Load::drain);
         if options.smoke.is_some() {
             return load;

@@ -4,9 +4,12 @@
 //! over it; `load`, `request`, `subscribe` and `workload` turn the result into library calls.
 
 mod given;
+mod job;
 mod load;
 mod request;
 mod scenario;
+mod server;
+mod stages;
 mod subscribe;
 mod workload;
 
@@ -21,10 +24,13 @@ use toml::Spanned;
 
 pub use given::Given;
 use given::{Table, list};
+use job::JobOptions;
 use load::LoadOptions;
+pub use load::with;
 use request::RequestOptions;
 pub use scenario::Flags;
 use scenario::Source;
+use server::ServerOptions;
 use subscribe::SubscribeOptions;
 
 #[derive(Args, Clone, Default, Deserialize)]
@@ -76,6 +82,9 @@ pub struct Description {
     #[command(flatten)]
     subscribe: SubscribeOptions,
 
+    #[command(flatten)]
+    server: ServerOptions,
+
     /// The test's name in reports [default: the request's, or the scenario file's]
     #[arg(long, help_heading = "Run")]
     name: Option<Given<String>>,
@@ -92,6 +101,8 @@ pub struct Description {
 
     #[arg(skip)]
     login: Option<Spanned<RequestOptions>>,
+    #[arg(skip)]
+    job: Option<Spanned<JobOptions>>,
     #[arg(skip)]
     #[serde(rename = "request")]
     requests: Vec<Spanned<RequestOptions>>,

@@ -37,6 +37,9 @@ pub struct RequestOptions {
     #[arg(long, value_name = "TEXT")]
     #[serde(deserialize_with = "list")]
     pub expect_body: Vec<Given<String>>,
+    /// Count each answer's results at this JSON pointer, as in /items; none is a failure
+    #[arg(long, value_name = "POINTER")]
+    results: Option<Given<String>>,
     #[arg(skip)]
     pub weight: Option<Spanned<f64>>,
     #[arg(skip)]
@@ -90,7 +93,8 @@ impl Maker<'_> {
         let (whole, offset) = match (base, url) {
             (Some(base), Some(path)) if path.starts_with('/') => {
                 if base.contains(['?', '#']) {
-                    return source.refuse(base.offset, "paths cannot follow a URL that has a query");
+                    return source
+                        .refuse(base.offset, "paths cannot follow a URL that has a query");
                 }
                 self.checked(base.offset, Request::get(base)).map(drop)?;
                 ([base.trim().trim_end_matches('/'), path].concat(), path.offset)
@@ -143,6 +147,9 @@ impl Maker<'_> {
             request = self.checked(status.offset, request.expect_status(status.value))?;
         }
         request = options.expect_body.iter().fold(request, |r, text| r.expect_body(text));
+        if let Some(pointer) = &options.results {
+            request = self.checked(pointer.offset, request.results_at(pointer))?;
+        }
         // With a bare URL, the test and its one request are the same thing.
         let name = self.description.name.as_ref().filter(|_| source.file().is_none());
         request = options.name.iter().chain(name).fold(request, |r, name| r.named(name));

@@ -43,6 +43,11 @@ impl FromArgMatches for Flags {
 }
 
 impl Flags {
+    /// Whether the flag of this id was given.
+    pub fn has(&self, id: &str) -> bool {
+        self.0.contains_id(id)
+    }
+
     /// The scenario's settings, if there is one, with the flags in place of theirs.
     pub fn describe(&self) -> Result<Description> {
         let flags = &self.0;
@@ -67,7 +72,7 @@ impl Flags {
         match &mut requests[..] {
             [only] => only.get_mut().take_flags(flags)?,
             _ if flags.contains_id("RequestOptions") => bail!(
-                "-X, --body, --body-file and --expect-… describe one request, and {target} has \
+                "-X, --body, --body-file, --results and --expect-… describe one request, and {target} has \
                  several; set them in the file"
             ),
             _ => {}
@@ -97,7 +102,9 @@ fn reworded(error: perfkit_report::Error) -> anyhow::Error {
         let tried = toml::from_str::<Description>(&format!("{table}\n{key:?} = 0"));
         !tried.is_err_and(|error| error.message().starts_with("unknown field"))
     };
-    let home = ["", "[load]", "[subscribe]", "[[request]]"].into_iter().find(|table| takes(table));
+    let home = ["", "[load]", "[subscribe]", "[server]", "[[request]]"]
+        .into_iter()
+        .find(|table| takes(table));
     let hint = match (home, known.rfind("; did you mean")) {
         (Some(""), _) => " here; it belongs at the top, before any [table]".to_owned(),
         (Some(table), _) => format!(" here; it belongs under {table}"),

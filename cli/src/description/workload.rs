@@ -2,7 +2,8 @@
 
 use anyhow::{Context, Result};
 use perfkit::{
-    Data, Dpop, DpopKey, Fanout, Flow, Load, Mix, Profile, Request, Step, Test, Trust, Variables,
+    Data, Dpop, DpopKey, Fanout, Flow, Job, Load, Mix, Profile, Request, Step, Test, Trust,
+    Variables,
 };
 use perfkit_report::record::Plan;
 use perfkit_report::text::{printable, read_text};
@@ -28,6 +29,7 @@ pub struct Workload {
 pub enum Work {
     Mix(Mix),
     Flow(Flow),
+    Job(Box<Job>),
     /// With the findings that are allowed.
     Fanout(Box<Fanout>, Vec<String>),
 }
@@ -37,6 +39,7 @@ impl Work {
         match self {
             Self::Mix(mix) => load.plan(mix),
             Self::Flow(flow) => load.plan(flow),
+            Self::Job(job) => load.plan(&**job),
             Self::Fanout(fanout, _) => load.plan(&**fanout),
         }
     }
@@ -46,6 +49,7 @@ impl Work {
         match self {
             Self::Mix(mix) => test.load(load).run(mix).await,
             Self::Flow(flow) => test.load(load).run(flow).await,
+            Self::Job(job) => test.load(load).run(*job).await,
             Self::Fanout(fanout, allowed) => {
                 allowed.iter().for_each(|code| test.allow(code));
                 test.load(load).run(*fanout).await
@@ -112,6 +116,19 @@ impl Description {
         {
             return refuse(capture.offset, "only a [[step]] or the [login] can `capture`");
         }
+        if let Some(job) = &self.job {
+            let place = Some(job.span().start);
+            if self.requests.len() != 1 || self.subscribe.place().is_some() {
+                return refuse(
+                    place,
+                    "a [job] is submitted by one [[request]], with no mix, flow or fan-out",
+                );
+            }
+            if job.get_ref().calls().any(|call| call.weight.is_some() || !call.capture.0.is_empty())
+            {
+                return refuse(place, "a job's `poll` and `fetch` take no `weight` or `capture`");
+            }
+        }
         match self.subscribe.place() {
             Some(place) if self.requests.len() != 1 => {
                 refuse(place, "a fan-out publishes with one [[request]], not a mix or a flow")
@@ -160,6 +177,11 @@ impl Workload {
         for table in requests {
             let (options, offset) = (table.get_ref(), Some(table.span().start));
             let request = maker.request(options)?;
+            if let Some(table) = &self.description.job {
+                let job = table.get_ref().job(&maker, request)?;
+                self.check(Some(table.span().start), &job)?;
+                return Ok(Work::Job(job.into()));
+            }
             if requests.len() == 1
                 && let Some(fanout) = subscribe.fanout(&maker, &request, options)?
             {
@@ -189,10 +211,10 @@ impl Workload {
         Ok(flow)
     }
 
-    /// A load of this profile with the settings and rules, checked against the work; and its plan.
-    pub fn load(&self, profile: Profile) -> Result<(Load, Plan)> {
+    /// The load with the settings and rules, checked against the work; and its plan.
+    pub fn load(&self, load: Load) -> Result<(Load, Plan)> {
         let Description { thresholds, load: options, source, .. } = &self.description;
-        let (work, mut load) = (self.work()?, self.with_data(self.description.limited(profile)));
+        let (work, mut load) = (self.work()?, self.with_data(self.description.limited(load)));
         let mut plan = work.plan(&load)?;
         for rule in thresholds.iter().filter(|_| options.smoke.is_none()) {
             load = load.rule(rule.value.clone());

@@ -1,3 +1,4 @@
 //! The `perfkit` binary, run as a user runs it.
 
+mod capacity;
 mod history;

@@ -6,7 +6,7 @@ use http::{HeaderName, HeaderValue, Uri};
 use http_body_util::Full;
 
 use super::{Place, Request, Scope, Template};
-use crate::load::{JOB, Query};
+use crate::load::Query;
 use crate::report::record::Class;
 use crate::{Arrival, Data, Failure, Result, refuse, secrets};
 
@@ -88,10 +88,7 @@ impl Request {
         if let Some(data) = data {
             self.vet_rows(data)?;
         }
-        let (arrival, variables) = (Arrival::lone(), &[(JOB.to_owned(), "0".to_owned())]);
-        let first = self
-            .render(&Scope { variables, ..Scope::of(&arrival, data) })
-            .map_err(crate::refusal)?;
+        let first = self.render(&Scope::of(&Arrival::lone(), data)).map_err(crate::refusal)?;
         first.secrets().iter().for_each(|secret| secrets::keep(secret));
         Ok(())
     }

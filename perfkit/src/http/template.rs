@@ -92,8 +92,6 @@ enum Source {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Place {
     Step,
-    /// A job's poll or fetch.
-    Job,
     Publication,
     Subscription,
 }
@@ -246,15 +244,12 @@ impl Template {
             match (source, data) {
                 (Source::Column(name), Some(data)) => drop(data.column(name)?),
                 (Source::Column(name), None) => refuse!("`{{{{data.{name}}}}}` needs a data file"),
-                (Source::Variable(name), _) if place == Place::Job && name == crate::load::JOB => {}
                 (Source::Variable(name), _) => {
                     refuse!(
                         "`{{{{var.{name}}}}}` has no value: nothing before it captures or sets `{name}`"
                     )
                 }
-                (Source::Subscriber | Source::Room, _)
-                    if matches!(place, Place::Step | Place::Job) =>
-                {
+                (Source::Subscriber | Source::Room, _) if place == Place::Step => {
                     refuse!(
                         "`{{{{subscriber}}}}` and `{{{{room}}}}` have values only in a fan-out"
                     );

@@ -35,6 +35,10 @@ impl FromStr for Capture {
 }
 
 impl Capture {
+    pub(crate) fn pointer(pointer: &str) -> Self {
+        Self(Spot::Pointer(pointer.to_owned()))
+    }
+
     /// The value in this answer. It is an error if there is none.
     pub fn take(&self, answer: &Response) -> Result<String> {
         match &self.0 {

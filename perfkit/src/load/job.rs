@@ -8,10 +8,10 @@ use crate::http::{Place, Rendered};
 use crate::report::record::Class;
 use crate::report::text::excerpt;
 use crate::report::units::{IntoDuration, show_duration};
-use crate::{Data, Request, Response, Result, refuse, report};
+use crate::{Capture, Data, Request, Response, Result, Variables, refuse, report};
 
 /// The variable that holds a job's id.
-pub(crate) const JOB: &str = "job";
+const JOB: &str = "job";
 /// Unless the load sets a timeout, a job's last poll and its fetch have this long past the deadline.
 const LAST_CALLS: Duration = Duration::from_secs(30);
 
@@ -39,8 +39,8 @@ pub struct Job {
     submit: Request,
     poll: Request,
     fetch: Option<Request>,
-    id: Pointer,
-    state: Pointer,
+    id: Capture,
+    state: Capture,
     results: Option<Pointer>,
     done: Vec<String>,
     failed: Vec<String>,
@@ -61,8 +61,8 @@ impl Job {
             submit,
             poll,
             fetch: None,
-            id: Pointer("/id".to_owned()),
-            state: Pointer("/status".to_owned()),
+            id: Capture::pointer("/id"),
+            state: Capture::pointer("/status"),
             results: None,
             done: words(["done"]),
             failed: words(["failed", "error", "cancelled", "canceled"]),
@@ -80,14 +80,14 @@ impl Job {
         self
     }
 
-    /// Where the submission's answer has the job's id, as a JSON pointer. `/id` by default.
-    pub fn id_at(self, pointer: &str) -> Self {
-        self.set(Pointer::new(pointer), |job, pointer| job.id = pointer)
+    /// Where the submission's answer has the job's id, as a [`Capture`]. `/id` by default.
+    pub fn id_at(self, capture: &str) -> Self {
+        self.set(capture.parse(), |job, capture| job.id = capture)
     }
 
     /// Where a poll's answer has the job's state. `/status` by default.
-    pub fn state_at(self, pointer: &str) -> Self {
-        self.set(Pointer::new(pointer), |job, pointer| job.state = pointer)
+    pub fn state_at(self, capture: &str) -> Self {
+        self.set(capture.parse(), |job, capture| job.state = capture)
     }
 
     /// The states, in any case, that mean success. `done` by default.
@@ -131,7 +131,7 @@ impl Job {
             loop {
                 tokio::time::sleep(self.every).await;
                 let answer = user.send(&self.poll).await.map_err(Failure::of_step)?;
-                state = self.state.text(&answer)?;
+                state = self.state.take(&answer).map_err(Failure::of_step)?;
                 if is(&self.done, &state) {
                     return Ok(answer);
                 } else if is(&self.failed, &state) {
@@ -168,7 +168,9 @@ impl Step for Job {
         }
         self.submit.vet(Place::Step, data)?;
         let later = || [&self.poll].into_iter().chain(&self.fetch);
-        later().try_for_each(|request| request.vet(Place::Job, data))?;
+        let mut known = Variables::default();
+        known.set(JOB, "0");
+        later().try_for_each(|request| request.clone().bind(&known).vet(Place::Step, data))?;
         let calls = || [&self.submit].into_iter().chain(later());
         Ok(Outline {
             variants: vec![(name.clone(), 1.0)],
@@ -186,7 +188,7 @@ impl Step for Job {
     async fn perform(&self, submission: Self::Prepared, user: &mut User) -> Result<(), Failure> {
         let query = submission?.query(&user.arrival);
         let accepted = user.send(&self.submit).await.map_err(Failure::of_step)?;
-        user.set(JOB, self.id.text(&accepted)?);
+        user.set(JOB, self.id.take(&accepted).map_err(Failure::of_step)?);
         let mut last = self.await_end(user).await?;
         let ended = Instant::now();
         if let Some(fetch) = &self.fetch {

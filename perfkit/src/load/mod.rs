@@ -26,7 +26,6 @@ pub(crate) use arrival::IdPrefix;
 pub use builder::{Load, LoadResult};
 pub use capacity::Capacity;
 pub use failure::Failure;
-pub(crate) use job::JOB;
 pub use job::Job;
 pub(crate) use lane::Lane;
 pub(crate) use results::{Pointer, Query};

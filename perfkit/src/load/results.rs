@@ -24,7 +24,7 @@ impl Query {
 
 /// A JSON pointer (RFC 6901) into an answer.
 #[derive(Clone, Debug)]
-pub(crate) struct Pointer(pub(super) String);
+pub(crate) struct Pointer(String);
 
 impl Pointer {
     pub fn new(text: &str) -> report::Result<Self> {
@@ -35,30 +35,15 @@ impl Pointer {
         Ok(Self(text.to_owned()))
     }
 
-    fn read(&self, response: &Response) -> Result<Value, Failure> {
-        let mut json: Value = response.json().map_err(Failure::of_step)?;
-        json.pointer_mut(&self.0).map(Value::take).ok_or_else(|| self.lacks("nothing"))
-    }
-
-    fn lacks(&self, what: &str) -> Failure {
-        Failure::new(Class::Check, format_args!("the answer has {what} at `{}`", self.0))
-    }
-
-    /// The string, number or boolean there, as text.
-    pub fn text(&self, response: &Response) -> Result<String, Failure> {
-        match self.read(response)? {
-            Value::String(text) => Ok(text),
-            value @ (Value::Number(_) | Value::Bool(_)) => Ok(value.to_string()),
-            _ => Err(self.lacks("no text or number")),
-        }
-    }
-
     /// The length of the list there, or the whole number.
     pub fn count(&self, response: &Response) -> Result<u64, Failure> {
-        match self.read(response)? {
-            Value::Array(items) => Ok(items.len() as u64),
-            value => value.as_u64().ok_or_else(|| self.lacks("no list or count")),
-        }
+        let json: Value = response.json().map_err(Failure::of_step)?;
+        let count = json.pointer(&self.0).and_then(|value| match value {
+            Value::Array(items) => Some(items.len() as u64),
+            value => value.as_u64(),
+        });
+        let lacking = || format!("the answer has no list or count at `{}`", self.0);
+        count.ok_or_else(|| Failure::new(Class::Check, lacking()))
     }
 }
 

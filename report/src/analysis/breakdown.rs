@@ -92,7 +92,7 @@ fn in_stages(record: &Record, ladder: &Ladder) -> Option<Breakdown> {
     let stage = &ladder.stages[ladder.broke?];
     let load = &record.loads[stage.load];
     let (second, rule) = first_trip(load, &stage.rules, &(stage.start..stage.start + stage.length))
-        .unwrap_or((stage.start.as_secs() as u32, "keeping up".to_owned()));
+        .unwrap_or((stage.start.as_secs() as u32, "no backlog".to_owned()));
     let passes = ladder.stages.iter().filter(|other| other.verdict == Verdict::Pass);
     let lightest = passes.min_by(|a, b| a.offered().total_cmp(&b.offered()));
     let spans = Spans {

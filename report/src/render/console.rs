@@ -33,9 +33,10 @@ pub(super) fn finish(lines: &[String]) -> String {
 
 /// What a load will do, for `--dry-run`.
 pub fn plan(plan: &Plan) -> String {
-    let mut lines = vec![labelled("load", &plan.shape.to_string())];
+    let mut lines = vec![labelled("load", &capacity::load(plan).unwrap_or_default())];
     lines.extend(plan.requests.iter().map(|request| labelled("sends", request)));
     let count = match (plan.planned(), plan.planned_with_warmup()) {
+        _ if plan.probe.is_some() => "as many as the search needs".to_owned(),
         (Some(window), Some(all)) if all > window => {
             format!("{window} in the window, and {} in the warm-up", all - window)
         }
