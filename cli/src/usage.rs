@@ -23,6 +23,10 @@ fn discreet(mut error: clap::Error) -> clap::Error {
         let is_flag = word.starts_with('-')
             && (word.len() == 2 || word.chars().all(|c| c == '-' || c.is_ascii_lowercase()));
         let shown = match (error.kind(), kind) {
+            (ErrorKind::UnknownArgument, _) if ["once", "users", "rows"].contains(&&**word) => {
+                tip = Some("--smoke takes its value after `=`, as in --smoke=rows");
+                word.clone()
+            }
             // A stray word is often the rest of a header or body that lacks its quotes.
             (ErrorKind::UnknownArgument, _) if !is_flag => {
                 tip = Some("a value that holds spaces needs quotes, as in -H 'Name: value'");

@@ -52,7 +52,9 @@ impl Flags {
     pub fn describe(&self) -> Result<Description> {
         let flags = &self.0;
         let target = flags.get_one::<String>(TARGET).map_or("", String::as_str);
-        let is_file = target.to_lowercase().ends_with(".toml") || Path::new(target).exists();
+        let is_file = target.to_lowercase().ends_with(".toml")
+            || Path::new(target).exists()
+            || Path::new(&format!("{target}.toml")).exists();
         let mut description = if is_file && !target.contains("://") {
             read(Path::new(target))?
         } else {

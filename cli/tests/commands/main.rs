@@ -2,3 +2,8 @@
 
 mod capacity;
 mod history;
+mod refusals;
+mod rig;
+mod run;
+mod scenarios;
+mod shop;

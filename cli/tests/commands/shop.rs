@@ -1,0 +1,117 @@
+//! A server to load, which remembers what it was sent.
+
+use std::convert::Infallible;
+use std::sync::{Arc, Mutex};
+
+use axum::Router;
+use axum::body::Body;
+use axum::extract::ws::{Message, WebSocket, WebSocketUpgrade};
+use axum::extract::{Path, State};
+use axum::http::{HeaderMap, Method, StatusCode, Uri};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use tokio::sync::broadcast;
+
+/// The token that `/login` gives.
+pub const TOKEN: &str = "planted-login-token";
+
+#[derive(Clone)]
+pub struct Seen {
+    /// The method and the target.
+    pub line: String,
+    pub headers: HeaderMap,
+    pub body: String,
+}
+
+#[derive(Clone)]
+pub struct Shop {
+    pub address: String,
+    seen: Arc<Mutex<Vec<Seen>>>,
+    rooms: [broadcast::Sender<String>; 2],
+}
+
+impl Shop {
+    /// Serves on a free loopback port, until this process ends.
+    pub fn open() -> Self {
+        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        listener.set_nonblocking(true).unwrap();
+        let address = listener.local_addr().unwrap().to_string();
+        let rooms = [(); 2].map(|()| broadcast::Sender::new(1024));
+        let shop = Self { address, seen: Arc::default(), rooms };
+        let app = Router::new()
+            .route("/fast", get(""))
+            .route("/rooms/{room}", post(publish).get(events))
+            .route("/socket", get(socket))
+            .fallback(answer)
+            .with_state(shop.clone());
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        std::thread::spawn(move || {
+            runtime.block_on(async {
+                axum::serve(tokio::net::TcpListener::from_std(listener)?, app).await
+            })
+        });
+        shop
+    }
+
+    pub fn seen(&self) -> Vec<Seen> {
+        self.seen.lock().unwrap().clone()
+    }
+
+    /// Pings, wants a pong and then `join ROOM TOKEN`, and relays the room's frames.
+    async fn converse(self, mut socket: WebSocket) -> Option<()> {
+        socket.send("ping".into()).await.ok()?;
+        (socket.recv().await?.ok()? == "pong".into()).then_some(())?;
+        let join = socket.recv().await?.ok()?.into_text().ok()?;
+        let room = join.strip_prefix("join ")?.strip_suffix(TOKEN)?.trim();
+        let room = &self.rooms[room.parse::<usize>().ok()?];
+        let mut inbox = room.subscribe();
+        socket.send("joined".into()).await.ok()?;
+        loop {
+            tokio::select! {
+                text = inbox.recv() => socket.send(text.ok()?.into()).await.ok()?,
+                frame = socket.recv() => if let Message::Text(text) = frame?.ok()? {
+                    room.send(text.to_string()).ok()?;
+                },
+            }
+        }
+    }
+}
+
+async fn answer(
+    State(shop): State<Shop>,
+    method: Method,
+    uri: Uri,
+    headers: HeaderMap,
+    body: String,
+) -> Response {
+    let echo = format!("{uri} {headers:?}");
+    shop.seen.lock().unwrap().push(Seen { line: format!("{method} {uri}"), headers, body });
+    match uri.path() {
+        "/login" => {
+            let headers = [("set-cookie", "session=s1; Path=/"), ("x-cart", "c 7")];
+            (headers, format!(r#"{{"auth":{{"token":"{TOKEN}"}}}}"#)).into_response()
+        }
+        "/broken" => (StatusCode::INTERNAL_SERVER_ERROR, echo).into_response(),
+        _ => "in stock".into_response(),
+    }
+}
+
+/// Delivers the body to the room: twice if it says so.
+async fn publish(State(shop): State<Shop>, Path(room): Path<usize>, body: String) {
+    for _ in 0..=usize::from(body.contains("twice")) {
+        let _ = shop.rooms[room].send(body.clone());
+    }
+}
+
+async fn events(State(shop): State<Shop>, Path(room): Path<usize>) -> impl IntoResponse {
+    let events = futures_util::stream::unfold(shop.rooms[room].subscribe(), async |mut inbox| {
+        Some((Ok::<_, Infallible>(format!("data: {}\n\n", inbox.recv().await.ok()?)), inbox))
+    });
+    ([("content-type", "text/event-stream")], Body::from_stream(events))
+}
+
+async fn socket(State(shop): State<Shop>, upgrade: WebSocketUpgrade) -> Response {
+    upgrade.on_upgrade(async |socket| {
+        shop.converse(socket).await;
+    })
+}
