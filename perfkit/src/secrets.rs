@@ -121,7 +121,8 @@ pub(crate) fn mask_shapes(text: &str) -> String {
     masked
 }
 
-fn mask_url(word: &str) -> String {
+/// Masks the password and query values of one URL, whatever characters they hold.
+pub(crate) fn mask_url(word: &str) -> String {
     let (address, query) = word.split_once('?').map_or((word, None), |(a, query)| (a, Some(query)));
     let login = address.split_once("://").and_then(|(scheme, rest)| {
         let (login, _) = rest.split('/').next()?.rsplit_once('@')?;
@@ -130,6 +131,7 @@ fn mask_url(word: &str) -> String {
     let open = |value: &str| value.is_empty() || (value.starts_with("{{") && value.ends_with("}}"));
     let pair = |pair: &str| match pair.split_once('=') {
         Some((key, value)) if !open(value) => format!("{key}={MASK}"),
+        None if address.contains('/') && !open(pair) => MASK.to_owned(),
         _ => pair.to_owned(),
     };
     let query = query.map(|query| query.split('&').map(pair).collect::<Vec<_>>().join("&"));

@@ -131,7 +131,7 @@ fn a_websocket_url_publishes_on_sockets_that_open_in_the_order_written() {
 #[test]
 fn no_secret_is_printed_or_stored() {
     let rig = Rig::new();
-    let line = "run 'http://me:planted1@SHOP/broken?key=planted2 planted3&planted4#planted5' \
+    let line = "run 'http://me:planted1@SHOP/broken?key=planted2 \"planted3\"&planted4#planted5' \
         -HX-Key:planted6 --header=X-Env:{{env.FROM_ENV}} --bearer planted7 --body planted8 \
         --rate 10/s --duration 200ms --out out";
     let printed = rig.expect(line, 1, "answered 500");

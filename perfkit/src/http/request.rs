@@ -14,7 +14,7 @@ use super::{Escape, Events, Response, Template, Trust};
 use crate::load::Pointer;
 use crate::report::text::read_bytes;
 use crate::report::{self, Error};
-use crate::secrets::mask_shapes;
+use crate::secrets::{mask_shapes, mask_url};
 use crate::{Dpop, Result, refuse};
 
 const LARGEST_BODY: u64 = 256 << 20;
@@ -279,7 +279,8 @@ impl Parts {
 impl fmt::Display for Request {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Parts { method, written: (start, path), headers, header_templates, .. } = &*self.0;
-        write!(f, "{method} {}", mask_shapes(&format!("{start}{path}").replace(' ', "%20")))?;
+        let url = mask_url(&[start, path.split('#').next().unwrap_or_default()].concat());
+        write!(f, "{method} {}", mask_shapes(&url.replace(' ', "%20")))?;
         if self.0.http2 && !self.0.websocket {
             f.write_str(" over HTTP/2")?;
         }
