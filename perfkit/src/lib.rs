@@ -41,6 +41,7 @@ mod http;
 mod load;
 mod recorder;
 mod secrets;
+mod sent_words;
 mod server;
 
 pub use anyhow::{Context, Error, Result, anyhow, bail, ensure};

@@ -93,9 +93,8 @@ pub fn redact(text: &str) -> String {
 }
 
 /// The same, with some values that only this text can hold.
-pub(crate) fn redact_with(text: &str, values: impl IntoIterator<Item = String>) -> String {
-    let mut forms: Vec<_> =
-        values.into_iter().flat_map(|v| forms(&v).collect::<Vec<_>>()).collect();
+pub(crate) fn redact_with<'a>(text: &str, values: impl IntoIterator<Item = &'a str>) -> String {
+    let mut forms: Vec<_> = values.into_iter().flat_map(forms).collect();
     forms.sort_by_key(|form| std::cmp::Reverse(form.len()));
     redact(&forms.iter().fold(text.to_owned(), |text, form| text.replace(form, MASK)))
 }

@@ -1,19 +1,23 @@
 //! Who is owed what. This is pure: times are given to it, as nanoseconds from the load's start.
 
-use std::collections::VecDeque;
-use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use super::order::SocketOrder;
+use super::past::{Past, Settled};
 use crate::recorder::{Outcome, Sample, SeriesId};
 use crate::report::record::Class;
 use crate::report::text::excerpt;
 
-/// Settled publications are remembered by a hash, so that a late copy is still known for a duplicate.
-const MOST_REMEMBERED: usize = 50_000;
 const MOST_EARLY: usize = 200_000;
 const MOST_DESCRIBED: u64 = 10;
+/// How long past its timeout a settled publication is remembered.
+const REMEMBERED_FOR: u64 = 20_000_000_000;
+
+const REFUSED: &str = "reached {}, though it was refused";
+const STRANGER: &str = "reached {}, who was not to receive it";
+const TWICE: &str = "reached {} more than once";
 
 /// The series that the ledger records.
 #[derive(Clone, Copy, Debug, Default)]
@@ -67,14 +71,6 @@ struct Owed {
     slowest: Sample,
 }
 
-#[derive(Clone, Copy)]
-enum Settled {
-    Delivered,
-    Refused,
-    /// Those who lacked it were counted as lost or excused, so a late copy says nothing new.
-    GivenUp,
-}
-
 /// Findings of one code, with the first few in words.
 #[derive(Debug, Default)]
 pub(super) struct Found {
@@ -96,10 +92,8 @@ pub(super) struct Ledger {
     /// Receipts whose publication is not known yet, as when the reply names its id.
     early: FxHashMap<Box<[u8]>, Vec<Seen>>,
     early_count: usize,
-    settled: FxHashMap<u64, Settled>,
-    settled_order: VecDeque<u64>,
-    hasher: RandomState,
-    places: FxHashMap<(u32, u32), u64>,
+    past: Past,
+    order: SocketOrder,
 }
 
 impl Ledger {
@@ -134,6 +128,7 @@ impl Ledger {
             missing,
             slowest: Sample::default(),
         };
+        self.order.open(sent.order);
         if let Some(first) = self.owed.insert(id.into(), owed) {
             let someone = first.audience.first().copied();
             someone.into_iter().for_each(|who| {
@@ -152,12 +147,12 @@ impl Ledger {
         if reply == Reply::Refused {
             let (count, first) =
                 (owed.received, owed.has.iter().position(|has| *has).map(|at| owed.audience[at]));
-            first.into_iter().for_each(|who| {
-                self.find("unexpected", count.into(), id, who, "reached {}, though it was refused")
-            });
-            self.settle(id, Settled::Refused);
+            first
+                .into_iter()
+                .for_each(|who| self.find("unexpected", count.into(), id, who, REFUSED));
+            self.settle(id);
         } else if owed.missing == 0 {
-            self.settle(id, Settled::Delivered);
+            self.settle(id);
         }
     }
 
@@ -179,13 +174,16 @@ impl Ledger {
     /// Says whether the receipt is new, as far as is known.
     fn deliver(&mut self, id: &[u8], seen: Seen) -> bool {
         let Some(owed) = self.owed.get_mut(id) else { return self.stray(id, seen) };
-        let place = owed.audience.binary_search(&seen.recipient).ok();
-        let Some(place) = place.filter(|_| owed.sent.except != Some(seen.recipient)) else {
-            self.find("unexpected", 1, id, seen.recipient, "reached {}, who was not to receive it");
+        if owed.reply == Reply::Accepted && seen.at > owed.sent.due + self.timeout {
+            self.give_up(id, seen.at);
+            return self.stray(id, seen);
+        }
+        let Some(place) = owed.sent.place(&owed.audience, seen.recipient) else {
+            self.find("unexpected", 1, id, seen.recipient, STRANGER);
             return false;
         };
         if std::mem::replace(&mut owed.has[place], true) {
-            self.find("duplicate", 1, id, seen.recipient, "reached {} more than once");
+            self.find("duplicate", 1, id, seen.recipient, TWICE);
             return false;
         }
         let (sent, series) = (owed.sent, self.series);
@@ -207,48 +205,52 @@ impl Ledger {
         if sample.latency >= owed.slowest.latency {
             owed.slowest = Sample { series: series.last, ..sample };
         }
+        let overtaken =
+            seen.sequence.is_none() && self.order.is_overtaken(sent.order, seen.recipient);
         (owed.received, owed.missing) = (owed.received + 1, owed.missing - 1);
         if owed.missing == 0 {
             self.samples.push(owed.slowest);
             if owed.reply != Reply::Awaited {
-                self.settle(id, Settled::Delivered);
+                self.settle(id);
             }
         }
-        if let (Some((socket, place)), None) = (sent.order, seen.sequence) {
-            let latest = self.places.entry((seen.recipient, socket)).or_default();
-            if place < std::mem::replace(latest, place.max(*latest)) {
-                self.find(
-                    "out-of-order",
-                    1,
-                    id,
-                    seen.recipient,
-                    "reached {} after one that its socket sent later",
-                );
-            }
+        if overtaken {
+            let what = "reached {} after one that its socket sent later";
+            self.find("out-of-order", 1, id, seen.recipient, what);
         }
         true
     }
 
     fn stray(&mut self, id: &[u8], seen: Seen) -> bool {
-        match self.settled.get(&self.hasher.hash_one(id)) {
-            Some(Settled::Delivered) => self.find(
-                "duplicate",
-                1,
-                id,
-                seen.recipient,
-                "reached {} after all who were to receive it had it",
-            ),
-            Some(Settled::Refused) => {
-                self.find("unexpected", 1, id, seen.recipient, "reached {}, though it was refused")
+        let Some(Settled { sent, reply, audience, has }) = self.past.get(id) else {
+            if self.early_count >= MOST_EARLY {
+                self.unpublished(id, &[seen]);
+                return false;
             }
-            Some(Settled::GivenUp) => {}
-            None if self.early_count >= MOST_EARLY => self.unpublished(id, &[seen]),
-            None => {
-                self.early_count += 1;
-                self.early.entry(id.into()).or_default().push(seen);
+            self.early_count += 1;
+            self.early.entry(id.into()).or_default().push(seen);
+            return true;
+        };
+        let (code, what) = match sent.place(audience, seen.recipient) {
+            _ if *reply == Reply::Refused => ("unexpected", REFUSED),
+            None => ("unexpected", STRANGER),
+            Some(place) if has.get_mut(place).is_none_or(|has| std::mem::replace(has, true)) => {
+                ("duplicate", TWICE)
+            }
+            // It is already counted as lost.
+            Some(_) if *reply == Reply::Accepted => return false,
+            Some(_) => {
+                let latency = seen.at.saturating_sub(sent.due);
+                self.samples.push(Sample {
+                    end: seen.at,
+                    latency,
+                    lag: sent.lag,
+                    ..sent.sample(self.series.each)
+                });
                 return true;
             }
-        }
+        };
+        self.find(code, 1, id, seen.recipient, what);
         false
     }
 
@@ -257,13 +259,29 @@ impl Ledger {
         self.find("unexpected", seen.len() as u64, id, seen[0].recipient, what);
     }
 
-    fn settle(&mut self, id: &[u8], how: Settled) {
-        self.owed.remove(id);
-        let hash = self.hasher.hash_one(id);
-        self.settled.insert(hash, how);
-        self.settled_order.push_back(hash);
-        if self.settled_order.len() > MOST_REMEMBERED {
-            self.settled_order.pop_front().map(|oldest| self.settled.remove(&oldest));
+    fn settle(&mut self, id: &[u8]) {
+        if let Some(Owed { sent, reply, audience, has, missing, .. }) = self.owed.remove(id) {
+            self.order.close(sent.order);
+            self.past.keep(
+                id,
+                Settled { sent, reply, audience, has: if missing > 0 { has } else { Vec::new() } },
+            );
+        }
+    }
+
+    fn give_up(&mut self, id: &[u8], now: u64) {
+        let Some(owed) = self.owed.get(id) else { return };
+        let Owed { sent, reply, missing, .. } = *owed;
+        let lacks = |(who, has): &(&u32, &bool)| !**has && sent.except != Some(**who);
+        let first = owed.audience.iter().zip(&owed.has).find(lacks).map(|(who, _)| *who);
+        self.settle(id);
+        let (Some(who), Reply::Accepted) = (first, reply) else { return };
+        let (latency, outcome) = (now.saturating_sub(sent.due), Outcome::Failed(Class::Lost));
+        let lost = Sample { end: now, latency, outcome, ..sent.sample(self.series.last) };
+        self.samples
+            .extend([Sample { series: self.series.each, count: missing.into(), ..lost }, lost]);
+        if sent.measured {
+            self.find("lost", missing.into(), id, who, "never reached {}");
         }
     }
 
@@ -287,24 +305,11 @@ impl Ledger {
         // A reply that is still awaited will come: at the latest, the step's own timeout gives it.
         let is_due =
             |owed: &Owed| all || (owed.reply != Reply::Awaited && owed.sent.due + timeout <= now);
-        let mut expired: Vec<_> = self.owed.extract_if(|_, owed| is_due(owed)).collect();
-        expired.sort_by_key(|(_, owed)| owed.sent.due);
-        for (id, owed) in expired {
-            self.settle(&id, Settled::GivenUp);
-            let lacks = |(who, has): &(&u32, &bool)| !**has && owed.sent.except != Some(**who);
-            let first = owed.audience.iter().zip(&owed.has).find(lacks);
-            let (Some((who, _)), Reply::Accepted) = (first, owed.reply) else { continue };
-            let (latency, outcome) =
-                (now.saturating_sub(owed.sent.due), Outcome::Failed(Class::Lost));
-            let lost = Sample { end: now, latency, outcome, ..owed.sent.sample(self.series.last) };
-            self.samples.extend([
-                Sample { series: self.series.each, count: owed.missing.into(), ..lost },
-                lost,
-            ]);
-            if owed.sent.measured {
-                self.find("lost", owed.missing.into(), &id, *who, "never reached {}");
-            }
-        }
+        let due = self.owed.iter().filter(|(_, owed)| is_due(owed));
+        let mut expired: Vec<_> = due.map(|(id, owed)| (owed.sent.due, id.clone())).collect();
+        expired.sort();
+        expired.iter().for_each(|(_, id)| self.give_up(id, now));
+        self.past.forget_before(now.saturating_sub(self.timeout + REMEMBERED_FOR));
         let strays: Vec<_> =
             self.early.extract_if(|_, seen| all || seen[0].at + timeout <= now).collect();
         for (id, seen) in strays {
@@ -315,6 +320,11 @@ impl Ledger {
 }
 
 impl Sent {
+    /// The recipient's place in the audience, if they are to receive this.
+    fn place(&self, audience: &[u32], recipient: u32) -> Option<usize> {
+        audience.binary_search(&recipient).ok().filter(|_| self.except != Some(recipient))
+    }
+
     fn sample(&self, series: SeriesId) -> Sample {
         Sample { due: self.due, segment: self.segment, series, count: 1, ..Sample::default() }
     }

@@ -1,6 +1,8 @@
 //! Deliveries are expected, not just counted: each publication names who must receive it.
 
 mod ledger;
+mod order;
+mod past;
 #[cfg(test)]
 mod tests;
 mod tracker;

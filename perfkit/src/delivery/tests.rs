@@ -110,6 +110,26 @@ fn strangers_and_unknown_ids_are_unexpected() {
 }
 
 #[test]
+fn a_late_copy_is_known_for_what_it_is() {
+    let mut ledger = ledger(2);
+    for (id, reply) in
+        [("done", Reply::Accepted), ("slow", Reply::Accepted), ("doubtful", Reply::Unknown)]
+    {
+        publish(&mut ledger, id, 1, Sent::default());
+        ledger.reply(id.as_bytes(), reply);
+    }
+    receive(&mut ledger, "done", 0, MS);
+    receive(&mut ledger, "done", 1, MS);
+    receive(&mut ledger, "slow", 0, 1001 * MS);
+    ledger.expire(1100 * MS, false);
+    (0..2).for_each(|_| receive(&mut ledger, "doubtful", 0, 1500 * MS));
+    assert_eq!(
+        (latencies(&ledger, EACH), findings(&mut ledger)),
+        (vec![MS, 1500 * MS], [1, 1, 0, 1])
+    );
+}
+
+#[test]
 fn another_clocks_stamp_splits_the_delivery_and_may_lie_in_the_future() {
     let mut ledger = ledger(2);
     publish(&mut ledger, "a", 2, Sent::default());

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use memchr::memmem;
-use serde_json::Value;
 
+use super::pointer::Pointer;
 use crate::load::IdPrefix;
-use crate::{Receipt, Recipient, refuse, report};
+use crate::{Receipt, Recipient};
 
 pub(super) type IdsOf = Arc<dyn Fn(&[u8]) -> Vec<String> + Send + Sync>;
 
@@ -17,36 +17,6 @@ pub(super) enum Key {
     Anywhere,
     Pointer(Pointer),
     Function(IdsOf),
-}
-
-/// A JSON pointer (RFC 6901), in which `*` stands for every item of an array.
-#[derive(Clone, Debug)]
-pub(super) struct Pointer(Vec<String>);
-
-impl Pointer {
-    pub fn parse(text: &str) -> report::Result<Self> {
-        if !text.starts_with('/') {
-            refuse!("`{text}` is not a JSON pointer; did you mean `/{}`?", text.replace('.', "/"));
-        }
-        Ok(Self(
-            text[1..].split('/').map(|part| part.replace("~1", "/").replace("~0", "~")).collect(),
-        ))
-    }
-
-    fn visit<'a>(path: &[String], value: &'a Value, found: &mut impl FnMut(&'a Value)) {
-        match (path, value) {
-            (_, Value::Array(items)) if path.first().is_none_or(|part| part == "*") => {
-                items
-                    .iter()
-                    .for_each(|item| Self::visit(path.get(1..).unwrap_or_default(), item, found));
-            }
-            ([], _) => found(value),
-            ([part, rest @ ..], _) => {
-                let inner = value.get(part).or_else(|| value.get(part.parse::<usize>().ok()?));
-                inner.into_iter().for_each(|inner| Self::visit(rest, inner, found));
-            }
-        }
-    }
 }
 
 pub(super) struct Finder {
@@ -60,38 +30,30 @@ impl Finder {
         Self { prefix: memmem::Finder::new(prefix.as_bytes()).into_owned(), key, sequence }
     }
 
-    /// Gives the recipient each id in the frame, or else has the frame counted.
-    pub fn read(&self, frame: &[u8], receipt: Receipt, recipient: &Recipient) {
-        let mut any = false;
+    /// Gives the recipient each id in the frame, or else has the frame counted. Says whether a
+    /// frame with an id had the sequence number that it should.
+    pub fn read(&self, frame: &[u8], receipt: Receipt, recipient: &Recipient) -> bool {
+        let (mut any, mut numbered) = (false, true);
         self.find(frame, |id, sequence| {
-            any = true;
+            (any, numbered) = (true, sequence.is_some() || self.sequence.is_none());
             recipient.receive(id, sequence.map_or(receipt, |sequence| receipt.sequence(sequence)));
         });
         if !any {
             recipient.pass_over();
         }
+        numbered
     }
 
     fn find(&self, frame: &[u8], mut found: impl FnMut(&[u8], Option<u64>)) {
-        let json = (self.sequence.is_some() || matches!(self.key, Key::Pointer(_)))
-            .then(|| json_in(frame))
-            .flatten();
         let mut sequence = None;
-        if let (Some(Pointer(path)), Some(json)) = (&self.sequence, &json) {
-            Pointer::visit(path, json, &mut |value| {
-                sequence = value.as_u64().or_else(|| value.as_str()?.parse().ok())
-            });
+        if let Some(pointer) = &self.sequence {
+            pointer.visit(frame, &mut |text| sequence = text.parse().ok());
         }
         let mut search = |text: &[u8]| self.ids_in(text, &mut |id| found(id, sequence));
-        match (&self.key, &json) {
-            (Key::Anywhere, _) => search(frame),
-            (Key::Function(ids_of), _) => ids_of(frame).iter().for_each(|id| search(id.as_bytes())),
-            (Key::Pointer(Pointer(path)), Some(json)) => {
-                Pointer::visit(path, json, &mut |value| {
-                    search(value.as_str().unwrap_or_default().as_bytes())
-                });
-            }
-            (Key::Pointer(_), None) => {}
+        match &self.key {
+            Key::Anywhere => search(frame),
+            Key::Function(ids_of) => ids_of(frame).iter().for_each(|id| search(id.as_bytes())),
+            Key::Pointer(pointer) => pointer.visit(frame, &mut |text| search(text.as_bytes())),
         }
     }
 
@@ -102,12 +64,6 @@ impl Finder {
             .filter_map(|start| text.get(start..start + IdPrefix::ID_LENGTH))
             .for_each(found);
     }
-}
-
-/// The frame's JSON, after any prefix such as Socket.IO's `42`.
-fn json_in(frame: &[u8]) -> Option<Value> {
-    let json = &frame[memchr::memchr2(b'{', b'[', frame)?..];
-    serde_json::Deserializer::from_slice(json).into_iter().next()?.ok()
 }
 
 #[cfg(test)]

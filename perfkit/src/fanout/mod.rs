@@ -1,6 +1,7 @@
 //! Publishes on one connection and times the delivery to many others.
 
 mod finder;
+mod pointer;
 mod publish;
 mod subscriber;
 mod subscription;

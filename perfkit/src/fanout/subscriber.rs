@@ -232,8 +232,11 @@ impl Line<'_> {
                     }
                 },
             };
-            if let Some(recipient) = &self.member.recipient {
-                self.crew.finder.read(&frame, receipt, recipient);
+            if let Some(recipient) = &self.member.recipient
+                && !self.crew.finder.read(&frame, receipt, recipient)
+            {
+                let why = "a delivery has no whole number at the sequence's pointer, so its order cannot be judged";
+                self.crew.test.invalid("sequence", why);
             }
             self.answer(&frame).await?;
         }

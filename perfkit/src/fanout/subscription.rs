@@ -3,7 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::finder::{Key, Pointer};
+use super::finder::Key;
+use super::pointer::Pointer;
 use crate::http::{Escape, Place, Template};
 use crate::report::units::IntoDuration;
 use crate::{Data, Request, Result, refuse, report};

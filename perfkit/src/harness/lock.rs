@@ -16,6 +16,9 @@ const PATIENCE: Duration = Duration::from_secs(30 * 60);
 
 /// Waits for the lock, and says for whom. It is held until the file is closed, or the process ends.
 pub(super) fn take(settings: &Settings, test: &str) -> Result<File> {
+    if signalled() {
+        refuse!("not run, since the run was interrupted");
+    }
     let path = settings.lock.as_deref().unwrap_or(Path::new(PATH));
     let file = open(path).map_err(report::Error::at(path))?;
     let (patience, began, mut announced) =

@@ -8,7 +8,7 @@ use std::sync::{Arc, OnceLock};
 use libtest_mimic::{Arguments, Failed, Trial};
 
 use super::settings::Settings;
-use super::supervise::{signalled, take_over_process};
+use super::supervise::take_over_process;
 use super::{Session, Test, host, lock};
 use crate::report::render::console;
 use crate::report::targets::Targets;
@@ -145,11 +145,12 @@ impl Shared {
     }
 
     fn run(&self, name: &str, body: Body) -> Result<()> {
-        if signalled() {
-            bail!("not run, since the run was interrupted");
-        }
         anstream::println!();
-        let _lock = lock::take(&self.settings, name)?;
+        // A test that cannot run still gets a record, or the run would read as if all had passed.
+        let (_lock, body): (_, Body) = match lock::take(&self.settings, name) {
+            Ok(lock) => (Some(lock), body),
+            Err(why) => (None, Box::new(|_| Box::pin(async { Err(why) }))),
+        };
         let run = self.session()?.run(name, async move |test| body(test).await)?.result;
         let Some(result) = run.tests.iter().rfind(|test| test.name == name) else {
             bail!("its record is gone")

@@ -116,7 +116,7 @@ fn await_end(test: &Test, outcome: &mpsc::Receiver<std::thread::Result<Result<()
         }
     };
     match outcome {
-        _ if stopped.is_some() && signalled() => return Ending::Interrupted,
+        _ if signalled() => return Ending::Interrupted,
         // What stopped it is already a finding.
         _ if test.is_stopping() => {}
         Some(Ok(Ok(()))) => return Ending::Finished,

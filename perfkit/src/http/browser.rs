@@ -33,8 +33,8 @@ impl Browser {
         self.cookies = None;
     }
 
-    pub fn cookie_values(&self) -> impl Iterator<Item = String> {
-        self.cookies.iter().flat_map(|jar| jar.iter_any()).map(|cookie| cookie.value().to_owned())
+    pub fn cookie_values(&self) -> impl Iterator<Item = &str> {
+        self.cookies.iter().flat_map(|jar| jar.iter_any()).map(|cookie| cookie.value())
     }
 
     /// Sends a request and reads its answer. `in_flow` keeps the answer's body and cookies.
@@ -53,6 +53,9 @@ impl Browser {
             && let Some(url) = url()
         {
             add_cookies(jar, &url, &mut rendered);
+        }
+        if in_flow || parts.uri.is_none() || !parts.header_templates.is_empty() {
+            rendered.hide_from_logs();
         }
         let mut spare = parts.dpop.as_ref().map(|_| Box::new(rendered.clone()));
         let response = loop {

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::origin::split_target;
+use super::response::MOST_KEPT;
 use super::{Place, Request, Response, Scope, Trust, streaming};
 use crate::load::Traffic;
 use crate::{Arrival, Context, Result};
@@ -105,10 +106,20 @@ impl Request {
             }
             let call = client.request(self.0.method.clone(), self.0.origin.url(rendered.target()));
             let call = call.headers(rendered.head.headers).body(rendered.body);
-            let answer = call.send().await.map_err(reqwest::Error::without_url)?;
+            let mut answer = call.send().await.map_err(reqwest::Error::without_url)?;
             let (status, headers) = (answer.status(), answer.headers().clone());
-            let body = answer.bytes().await.map_err(reqwest::Error::without_url)?;
-            Result::<_>::Ok(Response { status, headers, body, cut: false })
+            let mut body = Vec::new();
+            while body.len() <= MOST_KEPT
+                && let Some(chunk) = answer.chunk().await.map_err(reqwest::Error::without_url)?
+            {
+                body.extend(chunk);
+            }
+            Result::<_>::Ok(Response {
+                status,
+                headers,
+                cut: body.len() > MOST_KEPT,
+                body: body.into(),
+            })
         };
         let judged = async {
             let mut response = send().await?;

@@ -8,11 +8,9 @@ use http_body_util::Full;
 use super::{Place, Request, Scope, Template};
 use crate::load::Query;
 use crate::report::record::Class;
-use crate::{Arrival, Data, Failure, Result, refuse, secrets};
+use crate::{Arrival, Data, Failure, Result, refuse, secrets, sent_words};
 
 const DPOP: HeaderName = HeaderName::from_static("dpop");
-/// Of a data file's values that go into headers and queries, so many are masked in servers' logs.
-const MOST_SECRET_ROWS: usize = 20_000;
 
 /// A request that is ready to send.
 #[derive(Clone)]
@@ -36,19 +34,22 @@ impl Rendered {
         Query::of([self.target(), &body].map(|text| text.replace(&id, "")))
     }
 
+    /// For a request whose secrets are not those of the first one.
+    #[inline]
+    pub(super) fn hide_from_logs(&self) {
+        if sent_words::are_wanted() {
+            self.secrets().for_each(sent_words::keep);
+        }
+    }
+
     /// Its query values and header values.
-    pub(crate) fn secrets(&self) -> Vec<String> {
+    pub(crate) fn secrets(&self) -> impl Iterator<Item = &str> {
         let pairs = self.head.uri.query().into_iter().flat_map(|query| query.split('&'));
-        let query =
-            pairs.map(|pair| pair.split_once('=').map_or(pair, |(_, value)| value).to_owned());
-        let headers = self
-            .head
-            .headers
-            .iter()
-            .filter(|(name, _)| ![HOST, USER_AGENT, CONTENT_TYPE, ACCEPT, DPOP].contains(name));
-        query
-            .chain(headers.map(|(_, value)| String::from_utf8_lossy(value.as_bytes()).into_owned()))
-            .collect()
+        let query = pairs.map(|pair| pair.split_once('=').map_or(pair, |(_, value)| value));
+        let public =
+            |name: &HeaderName| [HOST, USER_AGENT, CONTENT_TYPE, ACCEPT, DPOP].contains(name);
+        let headers = self.head.headers.iter().filter(move |(name, _)| !public(name));
+        query.chain(headers.filter_map(|(_, value)| str::from_utf8(value.as_bytes()).ok()))
     }
 }
 
@@ -89,7 +90,7 @@ impl Request {
             self.vet_rows(data)?;
         }
         let first = self.render(&Scope::of(&Arrival::lone(), data)).map_err(crate::refusal)?;
-        first.secrets().iter().for_each(|secret| secrets::keep(secret));
+        first.secrets().for_each(secrets::keep);
         Ok(())
     }
 
@@ -104,9 +105,6 @@ impl Request {
                         refuse!(
                             "{file}, data row {row}: `{name}` holds a line break, so it cannot go in the header `{header}`"
                         );
-                    }
-                    if row < MOST_SECRET_ROWS {
-                        secrets::keep(value);
                     }
                 }
             }

@@ -62,10 +62,10 @@ impl Response {
     }
 
     /// Adds the start of the body to a failure, masking what the request sent.
-    pub(crate) fn explain(
+    pub(crate) fn explain<'a>(
         &self,
         mut failure: Failure,
-        sent: impl IntoIterator<Item = String>,
+        sent: impl IntoIterator<Item = &'a str>,
     ) -> Failure {
         let body = String::from_utf8_lossy(&self.body[..self.body.len().min(MOST_QUOTED)]);
         let location = self.header("location").filter(|_| self.status.is_redirection());

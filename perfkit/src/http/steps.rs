@@ -160,8 +160,9 @@ impl Step for Generated {
     fn prepare(&self, arrival: &Arrival, data: Option<&Data>) -> Self::Prepared {
         let request = (self.build)(arrival);
         let rendered = request.prepare(arrival, data);
-        if let (0, Ok(first)) = (arrival.number, &rendered) {
-            first.secrets().iter().for_each(|secret| crate::secrets::keep(secret));
+        match &rendered {
+            Ok(first) if arrival.number == 0 => first.secrets().for_each(crate::secrets::keep),
+            rendered => rendered.iter().for_each(Rendered::hide_from_logs),
         }
         (request, rendered)
     }

@@ -125,7 +125,7 @@ impl User {
         let (series, first) = self.lane.series(request.name(), Kind::Call);
         let rendered = request.render(&self.scope());
         if let (true, Ok(rendered)) = (first, &rendered) {
-            rendered.secrets().iter().for_each(|secret| crate::secrets::keep(secret));
+            rendered.secrets().for_each(crate::secrets::keep);
         }
         let (began, mut traffic) = (self.lane.shared.now(), Traffic::default());
         self.call = Some((series, began));
@@ -251,7 +251,10 @@ impl User {
         if !self.arrival.measured || !self.lane.wants_example(self.series(), failure.outcome) {
             return Err(failure);
         }
-        let sent = request.render(&self.scope()).map(|sent| sent.secrets()).unwrap_or_default();
-        Err(response.explain(failure, sent.into_iter().chain(self.browser.cookie_values())))
+        let sent = request.render(&self.scope());
+        Err(response.explain(
+            failure,
+            sent.iter().flat_map(Rendered::secrets).chain(self.browser.cookie_values()),
+        ))
     }
 }

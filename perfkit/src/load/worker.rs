@@ -76,7 +76,8 @@ impl Worker {
         let (arrival, traffic) = (user.arrival, std::mem::take(&mut user.traffic));
         let end = user.end_of(&traffic);
         let latency = end.saturating_sub(arrival.at);
-        let failure = user.failure.take().or(failure);
+        let overdue = || (latency > self.timeout).then(|| timed_out(self.timeout));
+        let failure = failure.or(user.failure.take()).or_else(overdue);
         let outcome = failure.as_ref().map_or(Outcome::Ok, |failure| failure.outcome);
         let own = match outcome {
             Outcome::Missed => true,
@@ -108,6 +109,16 @@ impl Worker {
         user.lane.record(sample);
         if let Some(failure) = failure {
             user.lane.keep_example(&sample, &failure);
+            let shape = &user.lane.shared.plan.shape;
+            // The warm-up is left out, but a user who hangs in it is missing from the window.
+            let hung = !own && matches!(outcome, Outcome::Failed(class) if class.is_given_up());
+            if hung && !arrival.measured && shape.is_closed() && end > nanos(shape.warmup()) {
+                let message = format_args!(
+                    "user {} was stuck from the warm-up into the window: {failure}",
+                    arrival.user
+                );
+                user.test().finding(&failure.code(), message);
+            }
         }
         user.lane.step_ended();
     }

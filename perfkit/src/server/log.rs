@@ -9,7 +9,7 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use crate::report::text::printable;
-use crate::{lock, redact};
+use crate::{lock, redact, sent_words};
 
 const LARGEST_LOG: u64 = 16 << 20;
 const LONGEST_LINE: u64 = 8 << 10;
@@ -22,12 +22,15 @@ pub(super) struct Log {
 }
 
 fn clean(line: &[u8]) -> String {
-    printable(&redact(String::from_utf8_lossy(line).trim_end()).replace('\t', "    "))
+    printable(
+        &sent_words::mask(&redact(String::from_utf8_lossy(line).trim_end())).replace('\t', "    "),
+    )
 }
 
 impl Log {
     /// Appends what comes through the pipe to a file.
     pub fn keep(output: PipeReader, path: &Path) -> io::Result<Self> {
+        sent_words::want();
         let file = File::options().create(true).append(true).open(path)?;
         let tail = Arc::<Mutex<VecDeque<_>>>::default();
         let kept = tail.clone();

@@ -202,6 +202,12 @@ fn order_is_judged_only_where_it_exists() {
     let swapping: Behaviour = |message, _| (1, if message == 0 { 900 } else { 0 });
     over_http(swapping, "plain", 10, 1).assert_passed();
     let chat = serve(app(swapping));
+    let mistyped = subscribers(&chat, 1).sequence("/sqe");
+    assert_eq!(
+        publish(2, Fanout::over_http(posting(&chat, "plain"), mistyped)).codes(),
+        ["sequence"]
+    );
+    let chat = serve(app(swapping));
     let sequenced = subscribers(&chat, 1).sequence("/seq");
     assert_eq!(
         publish(10, Fanout::over_http(posting(&chat, "plain"), sequenced)).codes(),

@@ -212,6 +212,20 @@ fn a_count_of_iterations_is_exact_and_users_keep_their_state() {
 }
 
 #[test]
+fn a_user_who_hangs_in_the_warm_up_is_missed_in_the_window() {
+    let ran = run(async |t| {
+        t.load(Profile::users(2).warmup("500ms").window("200ms").think("10ms"))
+            .timeout("1s")
+            .run(async |user: &mut User| {
+                sleep_ms(user.index() * 60_000).await;
+                Ok(())
+            })
+            .await
+    });
+    assert!(ran.message("timeout").contains("user 1 was stuck"));
+}
+
+#[test]
 fn users_ramp_up_and_down_within_their_cap() {
     let ran = run(async |t| {
         let profile = Profile::ramp_users(0, 4, "400ms")

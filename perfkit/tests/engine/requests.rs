@@ -261,6 +261,21 @@ fn a_failed_call_fails_its_step_even_if_the_flow_ignores_it() {
 }
 
 #[test]
+fn a_rule_that_allows_one_call_to_fail_does_not_hide_anothers_failure() {
+    let shop = shop();
+    let ran = run(async move |t| {
+        t.load(Profile::users(1).iterations(5))
+            .require("error-rate<=100% for GET /optional")
+            .run(async move |user: &mut User| {
+                let _ = user.send(shop.get("/optional")).await;
+                user.send(shop.get("/me")).await.map(drop)
+            })
+            .await
+    });
+    assert_eq!(ran.codes(), ["status"]);
+}
+
+#[test]
 fn dpop_answers_a_nonce_challenge_with_a_fresh_proof() {
     let ids = Arc::new(Mutex::new(std::collections::HashSet::new()));
     let server = serve(Router::new().fallback(async move |headers: HeaderMap| {

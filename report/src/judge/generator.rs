@@ -1,5 +1,7 @@
 //! The generator's self-check, and the error bar of another clock.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
 use super::{Reason, Spread};
@@ -47,6 +49,20 @@ pub(crate) fn is_saturated(load: &LoadRecord) -> bool {
     load.end.as_ref().is_some_and(|end| end.busiest_thread >= 0.95)
 }
 
+/// Why the generator itself may have lost deliveries of this load, if it may.
+pub(super) fn may_lose_deliveries(load: &LoadRecord) -> Option<String> {
+    if is_saturated(load) {
+        return Some(SATURATED.to_owned());
+    }
+    let longest = Duration::from_nanos(load.health.stalls.max().max(load.health.lag.max())?);
+    (longest >= load.plan.timeout / 2).then(|| {
+        format!(
+            "the generator was held up for {}, which could explain it: use a quieter host",
+            Quantity::from(longest)
+        )
+    })
+}
+
 pub(crate) fn lagged(health: &Health) -> Option<Reason> {
     let median = health.lag.percentile(Percentile::P50).map_or(0.0, millis);
     (median > MOST_MEDIAN_LAG_MS).then(|| {
@@ -63,7 +79,10 @@ pub(super) fn judge(load: &LoadRecord) -> Vec<Reason> {
     // Each stage answers for its own lag.
     let mut reasons = Vec::from_iter(lagged(&load.health).filter(|_| !load.plan.shape.is_staged()));
     let accounted = load.series.get(ALL).map_or(0, |all| all.tally.scheduled());
-    if let Some(planned) = load.plan.planned().filter(|n| load.is_complete() && *n != accounted) {
+    let shape = &load.plan.shape;
+    let out_of_time = shape.iterations.is_some() && load.stopped() == shape.length();
+    let whole = load.is_complete() && !out_of_time;
+    if let Some(planned) = load.plan.planned().filter(|planned| whole && *planned != accounted) {
         let (planned, accounted) = (show_count(planned), show_count(accounted));
         let message = format!("{planned} arrivals were planned, and {accounted} are accounted for");
         reasons.push(Reason::generator("unaccounted", message));

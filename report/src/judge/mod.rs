@@ -73,16 +73,19 @@ fn ending(record: &Record) -> Vec<Reason> {
 
 fn finding(record: &Record, finding: &FindingCount) -> Option<Reason> {
     let FindingCount { code, blame, count, examples } = finding;
-    if record.allowed.contains(code) && !record.is_cut_short() {
+    let ended_it =
+        ["error", "panic", "refused", "server-died", "time-limit"].contains(&code.as_str());
+    if record.allowed.contains(code) && !(ended_it && record.is_cut_short()) {
         return None;
     }
     let mut message = examples.first().unwrap_or(code).clone();
     if *count > 1 {
         message += &format!(" (and {} more)", show_count(count - 1));
     }
-    // A receiver that has no CPU left loses frames by itself.
-    if code == "lost" && record.loads.iter().any(generator::is_saturated) {
-        return Some(Reason::generator(code, format!("{message}; {}", generator::SATURATED)));
+    if code == "lost"
+        && let Some(why) = record.loads.iter().find_map(generator::may_lose_deliveries)
+    {
+        return Some(Reason::generator(code, format!("{message}; {why}")));
     }
     Some(Reason { code: code.clone(), message, blame: *blame })
 }

@@ -1,6 +1,6 @@
 //! Any failed, throttled or missed arrival fails its test, unless a rule on that metric allows some.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::Reason;
 use crate::record::{ALL, Class, Kind, LoadRecord, Record, Tally};
@@ -60,9 +60,11 @@ impl Bad {
 pub(super) fn judge(record: &Record, number: usize) -> Vec<Reason> {
     let load = &record.loads[number];
     let Some(all) = load.series.get(ALL) else { return Vec::new() };
-    let kinds = all.tally.classes.keys().map(|class| Bad::Failed(*class));
+    let sent = load.series.values().filter(|series| matches!(series.kind, Kind::Step | Kind::Call));
+    let classes: BTreeSet<_> = sent.flat_map(|series| series.tally.classes.keys()).collect();
+    let kinds = classes.into_iter().map(|class| Bad::Failed(*class));
     let reason = |bad: Bad| {
-        let (count, own) = unallowed(load, bad);
+        let (count, own) = unallowed(record, load, bad);
         // What cut a test short has its own reason, which covers the arrivals that it cut off.
         let cut_off = record.is_cut_short()
             && !load.is_complete()
@@ -88,21 +90,33 @@ pub(super) fn judge(record: &Record, number: usize) -> Vec<Reason> {
 }
 
 /// The bad arrivals that no rule answers for, and the generator's part of them.
-fn unallowed(load: &LoadRecord, bad: Bad) -> (u64, u64) {
+fn unallowed(record: &Record, load: &LoadRecord, bad: Bad) -> (u64, u64) {
     let ruled = |name: &str| {
-        let mut rules = load.plan.rules.iter();
-        rules.any(|rule| rule.metric == bad.metric() && rule.series == name)
+        let targets = record.start.targets.iter().flat_map(|target| &target.rule);
+        load.plan
+            .rules
+            .iter()
+            .chain(targets)
+            .any(|rule| rule.metric == bad.metric() && rule.series == name)
     };
     if ruled(ALL) {
         return (0, 0);
     }
-    let (mut count, mut own) = bad.counts(&load.series[ALL].tally);
-    // A call that fails takes its step with it, so a rule on the call answers for that step.
-    for (name, series) in &load.series {
-        if matches!(series.kind, Kind::Step | Kind::Call) && ruled(name) {
-            let allowed = bad.counts(&series.tally);
-            (count, own) = (count.saturating_sub(allowed.0), own.saturating_sub(allowed.1));
-        }
+    let sum = |kind: Kind, allowed: bool| {
+        let series = load
+            .series
+            .iter()
+            .filter(|(name, s)| s.kind == kind && *name != ALL && ruled(name) == allowed);
+        series
+            .map(|(_, series)| bad.counts(&series.tally))
+            .fold((0, 0), |a, b| (a.0 + b.0, a.1 + b.1))
+    };
+    // Calls belong to the one step of their load, and a rule on it answers for them.
+    if load.series.iter().all(|(name, s)| s.kind != Kind::Step || name == ALL || ruled(name)) {
+        return (0, 0);
     }
-    (count, own)
+    // A call that fails takes its step with it, so a rule on the call answers for that step.
+    let (steps, excused) = (sum(Kind::Step, false), sum(Kind::Call, true));
+    (steps.0.saturating_sub(excused.0), steps.1.saturating_sub(excused.1))
+        .max(sum(Kind::Call, false))
 }

@@ -123,6 +123,14 @@ fn check_measure(record: &Record, target: &Target) -> Check {
     let Target { name, limit, .. } = target;
     let text = format!("{name}{}{}", limit.op, limit.bound.exact());
     let checks = record.measures.iter().filter(|measure| measure.name == *name).map(|measure| {
+        if measure.samples == 0 {
+            return Check::empty(
+                record,
+                text.clone(),
+                *limit,
+                format!("{name} was measured from no readings"),
+            );
+        }
         if measure.quantity.unit != limit.bound.unit {
             let message =
                 format!("{name} is {}, which is not in the unit of {limit}", measure.quantity);
@@ -190,11 +198,15 @@ pub(crate) fn check_rule(
     if observed.within(*limit) {
         return check;
     }
-    let excused = without_generator(&series.tally);
+    let cut_short = tripped.is_none() && record.loads.iter().any(|load| !load.is_complete());
+    let mut excused = without_generator(&series.tally);
+    // Lag at the window's end moves successes into the drain.
+    let lag = subject.health.lag.max().unwrap_or(0) as f64 / 1e9;
+    excused.ended += (excused.ended as f64 * lag / steady.as_secs_f64().max(lag)) as u64;
     match excuse(rule, series, read(&excused), subject) {
         Some(because) => check.ruled(Verdict::Invalid, "generator-lag", &because),
-        None if record.is_cut_short() && matches!(metric, Metric::Count) => {
-            check.ruled(Verdict::Invalid, "threshold", "the test was cut short")
+        None if cut_short && *metric == Metric::Count && !limit.op.is_upper() => {
+            check.ruled(Verdict::Invalid, "threshold", "the load was cut short")
         }
         None => check,
     }

@@ -276,6 +276,18 @@ fn check(shape: Shape) -> Result<Shape> {
     if shape.iterations.is_some() && !shape.warmup().is_zero() {
         refuse!("a count of iterations measures every step, so it takes no warm-up");
     }
+    if shape.iterations.is_some()
+        && shape.is_closed()
+        && !matches!(shape.segments[..], [only] if only.level.holds())
+    {
+        refuse!("a count of iterations needs a fixed number of users, with no ramp or sequence");
+    }
+    let unstaged = |s: &Segment| s.phase == Phase::Window && s.level != Level::Quiet;
+    if shape.is_staged() && shape.segments.iter().any(unstaged) {
+        refuse!(
+            "a profile in stages can have no other load, which nothing would judge; call `in_stages` last"
+        );
+    }
     if shape.length() > Shape::LONGEST {
         refuse!("the profile lasts {}; the limit is 7 days", show_duration(shape.length()));
     }

@@ -84,6 +84,8 @@ impl Rule {
                 return Some(observed);
             }
             Metric::Knee => return None,
+            // A counter that was only ever given 0 is there, and is 0.
+            Metric::Count => Quantity::count(tally.ok),
             _ if scheduled == 0 => return None,
             Metric::ErrorRate => Quantity::share(tally.failed(), scheduled),
             Metric::ThrottleRate => Quantity::share(tally.throttled, scheduled),
@@ -95,7 +97,7 @@ impl Rule {
             Metric::Rps => {
                 Quantity::new(tally.ended as f64 / steady.as_secs_f64(), Unit::PerSecond)
             }
-            _ => Quantity::count(tally.ok),
+            _ => return None,
         };
         Some(Observed::exactly(quantity))
     }
@@ -104,6 +106,7 @@ impl Rule {
     pub fn fewest_samples(&self) -> u64 {
         match self.metric {
             Metric::Percentile(percentile) => percentile.fewest_samples(),
+            Metric::Count => 0,
             _ => 1,
         }
     }

@@ -63,6 +63,8 @@ pub struct Watch {
     series: BTreeMap<String, (Option<Kind>, Tally)>,
     /// Arrivals still to be accounted for, warm-up included, where the profile fixes their number.
     unsettled: Option<u64>,
+    /// Successes that have been seen, less those whose end has: an end comes with its own second.
+    unended: i64,
 }
 
 impl Watch {
@@ -79,6 +81,7 @@ impl Watch {
             first_check: (shape.warmup() + plan.abort_delay).max(hold.unwrap_or_default()),
             series: plan.rules.iter().map(|rule| (rule.series.clone(), <_>::default())).collect(),
             unsettled: plan.planned_with_warmup(),
+            unended: 0,
             plan: plan.clone(),
             steady,
         })
@@ -90,6 +93,7 @@ impl Watch {
             if cell.kind == Kind::Step {
                 self.unsettled = self.unsettled.map(|n| n.saturating_sub(cell.tally.scheduled()));
             }
+            self.unended += cell.tally.ok as i64 - cell.tally.ended as i64;
             let Some(part) = self.plan.counted(&self.steady, cell) else { continue };
             for name in cell.names() {
                 if let Some((kind, tally)) = self.series.get_mut(name) {
@@ -144,7 +148,7 @@ impl Watch {
             (Metric::Missed, false) => best.missed += to_come,
             (_, upper) => {
                 best.ok += to_come;
-                best.ended += to_come;
+                best.ended += to_come + self.unended.max(0) as u64;
                 let slowest = nanos(self.plan.shape.length() + self.plan.drain);
                 best.latency.record_n(if upper { 0 } else { slowest }, to_come);
             }

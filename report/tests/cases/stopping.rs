@@ -35,6 +35,13 @@ fn eager_stops_at_the_first_breach_in_the_hold_and_never_does_not() {
 }
 
 #[test]
+fn a_pause_across_the_end_of_a_second_does_not_put_a_rate_out_of_reach() {
+    let paused =
+        |_, at: u64| Fate::Ok(if (1900 * MS..2000 * MS).contains(&at) { 100 * MS } else { MS });
+    assert_eq!(stops_at(&plan("100/s for 10s", &["rps>=99.5"]), paused), None);
+}
+
+#[test]
 fn only_the_users_rules_stop_a_run() {
     let failing = |_, _| Fate::Failed(Class::Status, MS);
     assert_eq!(stops_at(&plan("100/s for 10s", &["throttle-rate<1%"]), failing), None);
