@@ -3,7 +3,9 @@
 use super::Launch;
 
 /// Bodies and tags cost k6 time, and these loads need neither.
-fn script(launch: Launch, options: &str, thresholds: &str, body: &str) -> Launch {
+fn script(mut launch: Launch, options: &str, thresholds: &str, body: &str) -> Launch {
+    // Collecting garbage less often trades memory for CPU time.
+    launch.command.env("GOGC", "400");
     let text = format!(
         "import http from 'k6/http';
         export const options = {{
@@ -65,5 +67,11 @@ pub fn fanout(
         export default function () {{ while (all.length < Math.min(100, {sockets})) subscribe(); }}",
         body = body.replace("{{id}}", "${1e15 + sent}")
     );
-    script(launch, "vus: 1", &format!("delivered: ['count=={}']", sockets * total), &body)
+    let delivered = format!("delivered: ['count=={}']", sockets * total);
+    let mut launch = script(launch, "vus: 1", &delivered, &body);
+    // A lone publication is for measuring memory, where that trade would count against k6.
+    if total == 1 {
+        launch.command.env_remove("GOGC");
+    }
+    launch
 }
