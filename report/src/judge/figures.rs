@@ -97,6 +97,7 @@ pub struct Figures {
     /// Error answers, timed apart.
     pub error_latency: Spread,
     /// Answers by HTTP status.
+    #[serde(deserialize_with = "statuses")]
     pub statuses: BTreeMap<u16, u64>,
     /// Failures by class.
     pub errors: BTreeMap<Class, u64>,
@@ -118,6 +119,12 @@ pub struct WorstSecond {
     pub second: u32,
     /// The share of its arrivals that failed, were throttled or were missed.
     pub bad_percent: f64,
+}
+
+/// A stage's figures lie under a flattened field, where serde reads every key as text.
+fn statuses<'de, D: serde::Deserializer<'de>>(from: D) -> Result<BTreeMap<u16, u64>, D::Error> {
+    let counts = BTreeMap::<String, u64>::deserialize(from)?.into_iter();
+    counts.map(|(status, n)| Ok((status.parse().map_err(serde::de::Error::custom)?, n))).collect()
 }
 
 impl Figures {
