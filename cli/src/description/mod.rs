@@ -3,6 +3,7 @@
 //! Each field is a flag and a scenario key at once. `scenario` reads the file and lays the flags
 //! over it; `load`, `request`, `subscribe` and `workload` turn the result into library calls.
 
+mod events;
 mod given;
 mod job;
 mod load;
@@ -64,6 +65,9 @@ pub struct Description {
     /// Trust the authorities in this PEM file, and not the system's
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     ca: Option<Given<PathBuf>>,
+    /// Use HTTP/2: agreed by ALPN over TLS, and assumed without
+    #[arg(long, num_args = 0, default_missing_value = "true")]
+    http2: Option<bool>,
 
     #[command(flatten)]
     pub load: LoadOptions,

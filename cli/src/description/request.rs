@@ -40,6 +40,23 @@ pub struct RequestOptions {
     /// Count each answer's results at this JSON pointer, as in /items; none is a failure
     #[arg(long, value_name = "POINTER")]
     results: Option<Given<String>>,
+    /// Read the answer as server-sent events up to this terminator, and time first-event and
+    /// event-gap. A PATTERN is an event's type or whole data, /json/pointer or /json/pointer=VALUE
+    #[arg(long, value_name = "PATTERN")]
+    pub events_until: Option<Given<String>>,
+    /// The same, for a stream that has no terminator
+    #[arg(long, num_args = 0, default_missing_value = "true")]
+    pub events_until_closed: Option<bool>,
+    /// The events to time [default: all but the terminator]
+    #[arg(long, value_name = "PATTERN")]
+    pub events_select: Option<Given<String>>,
+    /// Fail on such an event, as on `error` and `/error`; may be repeated
+    #[arg(long, value_name = "PATTERN")]
+    #[serde(deserialize_with = "list")]
+    pub events_fail_on: Vec<Given<String>>,
+    /// Give a stream up after so long without an event [default: only the timeout]
+    #[arg(long, value_name = "D")]
+    pub events_idle: Option<Given<std::time::Duration>>,
     #[arg(skip)]
     pub weight: Option<Spanned<f64>>,
     #[arg(skip)]
@@ -121,6 +138,9 @@ impl Maker<'_> {
             }
             request = self.checked(token.offset, request.bearer(token))?;
         }
+        if self.description.http2 == Some(true) {
+            request = request.http2();
+        }
         request = self.dpop.iter().fold(request, Request::dpop);
         request = self.trust.into_iter().fold(request, Request::trust);
         for (name, value) in &headers.0 {
@@ -150,6 +170,7 @@ impl Maker<'_> {
         if let Some(pointer) = &options.results {
             request = self.checked(pointer.offset, request.results_at(pointer))?;
         }
+        request = options.with_events(request, source)?;
         // With a bare URL, the test and its one request are the same thing.
         let name = self.description.name.as_ref().filter(|_| source.file().is_none());
         request = options.name.iter().chain(name).fold(request, |r, name| r.named(name));

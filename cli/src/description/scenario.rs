@@ -74,8 +74,8 @@ impl Flags {
         match &mut requests[..] {
             [only] => only.get_mut().take_flags(flags)?,
             _ if flags.contains_id("RequestOptions") => bail!(
-                "-X, --body, --body-file, --results and --expect-… describe one request, and {target} has \
-                 several; set them in the file"
+                "-X, --body, --body-file, --results, --expect-… and --events-… describe one \
+                 request, and {target} has several; set them in the file"
             ),
             _ => {}
         }

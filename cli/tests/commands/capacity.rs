@@ -34,7 +34,10 @@ fn perfkit(line: &str, scenario: &str) -> (Output, Value) {
     let mut command = Command::new(env!("CARGO_BIN_EXE_perfkit"));
     let output = command.args(line.split(' ')).args(["--out", "run"]).current_dir(&dir).output();
     let json = std::fs::read(dir.path().join("run/run.json")).unwrap_or_default();
-    (output.unwrap(), serde_json::from_slice::<Value>(&json).unwrap_or_default()["tests"][0].clone())
+    (
+        output.unwrap(),
+        serde_json::from_slice::<Value>(&json).unwrap_or_default()["tests"][0].clone(),
+    )
 }
 
 #[test]

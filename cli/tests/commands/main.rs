@@ -7,3 +7,4 @@ mod rig;
 mod run;
 mod scenarios;
 mod shop;
+mod streams;

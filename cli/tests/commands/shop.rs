@@ -14,6 +14,8 @@ use tokio::sync::broadcast;
 
 /// The token that `/login` gives.
 pub const TOKEN: &str = "planted-login-token";
+const WORDS: &str =
+    "data: {}\n\ndata: {\"word\":\"a\"}\n\ndata: {\"word\":\"b\"}\n\ndata: [DONE]\n\n";
 
 #[derive(Clone)]
 pub struct Seen {
@@ -40,6 +42,7 @@ impl Shop {
         let shop = Self { address, seen: Arc::default(), rooms };
         let app = Router::new()
             .route("/fast", get(""))
+            .route("/words", get(WORDS))
             .route("/rooms/{room}", post(publish).get(events))
             .route("/socket", get(socket))
             .fallback(answer)

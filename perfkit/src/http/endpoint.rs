@@ -96,6 +96,9 @@ impl Request {
     /// An answer that fails its status or checks is an error.
     pub async fn fetch(&self) -> Result<Response> {
         self.vet(Place::Step, None)?;
+        if self.is_streamed() {
+            crate::refuse!("`{}` is sent outside a load, where events are not read", self.name());
+        }
         let (client, arrival) = (client(self.0.origin.trust())?, Arrival::lone());
         let send = async || {
             let rendered = self.render(&Scope::of(&arrival, None))?;
