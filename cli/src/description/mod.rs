@@ -98,6 +98,10 @@ pub struct Description {
     /// The run's folder [default: a new one under target/perf]
     #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath, help_heading = "Run")]
     out: Option<Given<PathBuf>>,
+    /// Serve Prometheus metrics during the run, at a port on loopback or at an address
+    #[arg(long, value_name = "PORT", value_parser = Session::metrics_address, help_heading = "Run")]
+    #[serde(skip)]
+    metrics: Option<std::net::SocketAddr>,
     /// Check everything and print the plan, but send nothing
     #[arg(long, help_heading = "Run")]
     #[serde(skip)]
@@ -123,5 +127,6 @@ impl Description {
     pub fn session(&self) -> Result<Session> {
         let out = self.out.as_ref().map(|out| self.source.path(out));
         Session::open(out.as_deref(), self.seed.as_deref().copied(), crate::repeat::command())
+            .map(|session| session.metrics(self.metrics))
     }
 }

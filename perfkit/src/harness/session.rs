@@ -1,5 +1,6 @@
 //! A run and its folder.
 
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
@@ -72,11 +73,16 @@ impl Session {
         Ok(Self { folder: RunFolder::create(&path, header)?, settings })
     }
 
-    /// Serves Prometheus metrics while each test runs, at a port on loopback (`9464`) or at an
-    /// address (`0.0.0.0:9464`).
-    pub fn metrics(mut self, address: &str) -> Result<Self> {
-        self.settings.metrics = Some(exporter::address(address)?);
-        Ok(self)
+    /// Reads a port on loopback (`9464`) or an address (`0.0.0.0:9464`), and checks that it is free.
+    pub fn metrics_address(text: &str) -> Result<SocketAddr> {
+        Ok(exporter::listen(exporter::address(text)?)?.local_addr()?)
+    }
+
+    /// Serves Prometheus metrics at this address while each test runs.
+    #[must_use]
+    pub fn metrics(mut self, address: Option<SocketAddr>) -> Self {
+        self.settings.metrics = address;
+        self
     }
 
     /// The run's folder.

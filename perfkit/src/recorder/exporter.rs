@@ -33,6 +33,13 @@ pub(crate) fn address(text: &str) -> report::Result<SocketAddr> {
     }
 }
 
+pub(crate) fn listen(address: SocketAddr) -> Result<std::net::TcpListener> {
+    match std::net::TcpListener::bind(address) {
+        Ok(listener) => Ok(listener),
+        Err(cause) => refuse!("cannot serve metrics on {address}: {cause}; name another port"),
+    }
+}
+
 /// A `/metrics` page on a thread of its own. Dropping it frees the port.
 pub(crate) struct Exporter {
     /// The totals, which the recorder's thread adds to.
@@ -42,10 +49,7 @@ pub(crate) struct Exporter {
 
 impl Exporter {
     pub fn start(address: SocketAddr, run: &str) -> Result<Self> {
-        let listener = match std::net::TcpListener::bind(address) {
-            Ok(listener) => listener,
-            Err(cause) => refuse!("cannot serve metrics on {address}: {cause}; name another port"),
-        };
+        let listener = listen(address)?;
         listener.set_nonblocking(true)?;
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let listener = {

@@ -13,12 +13,12 @@ fn each_test_serves_its_totals_on_loopback_while_it_runs() {
     let (dir, server) = (tempfile::tempdir().unwrap(), serve(Router::new().route("/", get(""))));
     let taken = TcpListener::bind("127.0.0.1:0").unwrap();
     let port = taken.local_addr().unwrap().port();
-    let session = Session::open(Some(dir.path()), None, None).unwrap();
-    assert!(session.clone().metrics("often").err().unwrap().to_string().contains("such as 9464"));
-    let session = session.metrics(&port.to_string()).unwrap();
-    let refusal = session.run("refused", async |_| Ok(())).unwrap_err().to_string();
-    assert!(refusal.contains(&format!("cannot serve metrics on 127.0.0.1:{port}")), "{refusal}");
+    let refusal = |text: &str| Session::metrics_address(text).unwrap_err().to_string();
+    assert!(refusal("often").contains("such as 9464"));
+    assert!(refusal(&port.to_string()).contains(&format!("metrics on 127.0.0.1:{port}")));
     drop(taken);
+    let address = Session::metrics_address(&port.to_string()).unwrap();
+    let session = Session::open(Some(dir.path()), None, None).unwrap().metrics(Some(address));
     for name in ["first", "second"] {
         let server = server.clone();
         let run = session.run(name, async move |t| {

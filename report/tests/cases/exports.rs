@@ -6,9 +6,9 @@ use base64::Engine;
 use hdrhistogram::serialization::Deserializer;
 use hdrhistogram::serialization::interval_log::{IntervalLogIterator, LogEntry};
 use perfkit_report::record::*;
-use perfkit_report::render::markdown;
 use perfkit_report::render::prometheus::Metrics;
-use perfkit_report::store::{JOURNAL, Run};
+use perfkit_report::render::{html, markdown};
+use perfkit_report::store::{JOURNAL, Run, RunFolder};
 
 use crate::records::*;
 use crate::scenes::{HOSTILE, header, hostile, store};
@@ -97,6 +97,17 @@ fn a_killed_run_gets_every_report_again() {
     for name in ["report.html", "summary.md", "junit.xml"] {
         assert!(read(name).contains("it was killed"), "{name}");
     }
+}
+
+/// The fixture is a run of the fan-out example. It stays as it is when the format grows.
+#[test]
+fn a_stored_run_of_format_1_is_still_read() {
+    let fixture = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/format-1");
+    let run = RunFolder::open(fixture.as_ref()).unwrap().load().unwrap();
+    let series = &run.result.tests[0].series;
+    assert_eq!((run.result.exit_code(), series[ALL].ok, series[DELIVERY].ok), (0, 300, 15_000));
+    assert!(html::run(&run).contains("Latency of delivery"));
+    insta::assert_snapshot!(markdown::run(&run.result));
 }
 
 #[test]
