@@ -111,6 +111,12 @@ impl Knee {
         found
     }
 
+    /// Says that there is no knee because the server stopped answering, whatever held before.
+    pub(super) fn of_a_lost_server(self) -> Self {
+        let summary = format!("The server stopped answering in the search: {}.", self.limited_by);
+        Self { summary, passed_again: Vec::new(), degraded_first: None, ..self }
+    }
+
     fn summarise(&self, first: &Stage, knee: Option<&Stage>) -> String {
         let mut text = match knee {
             None if self.bound != Bound::Server => "The knee is unknown".to_owned(),

@@ -65,6 +65,11 @@ impl Ladder {
         let place = |outcome: &Outcome| past.iter().position(|other| other == outcome);
         let (held, broke) = (bracket.low.and_then(place), bracket.failed.and_then(place));
         let bound = match past[0].probe.search.next(&past[..whole]) {
+            Next::Unsettled if past[..whole].last().is_some_and(|last| !last.answered) => {
+                let gone = whole - 1;
+                let knee = Knee::new(&stages, None, Some(gone), Bound::Server).of_a_lost_server();
+                return Self { knee, stages, held: None, broke: Some(gone) };
+            }
             Next::Done(_) => Bound::at(broke.map(|at| &stages[at])),
             Next::Probe(_) | Next::Unsettled => Bound::Unfinished,
         };

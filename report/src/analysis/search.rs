@@ -94,7 +94,7 @@ pub enum Next {
     Probe(Probe),
     /// It is over. The knee is the probe of this index, or there is none.
     Done(Option<usize>),
-    /// It is over, because the server's answers were too erratic to close in on a rate.
+    /// It is over, because the server stopped answering, or was too erratic to close in on a rate.
     Unsettled,
 }
 
@@ -132,6 +132,10 @@ impl Search {
             None => return probe(Purpose::Grow, self.start),
             Some(first) if !first.answered && !first.abandoned => return Next::Done(None),
             Some(_) => {}
+        }
+        // Probing a server that has gone would fail every rate in turn, those that had held too.
+        if past.last_chunk::<2>().is_some_and(|last| last.iter().all(|probe| !probe.answered)) {
+            return Next::Unsettled;
         }
         let Bracket { low, failed, high } = Bracket::of(past);
         let low_rate = low.map(Outcome::rate);

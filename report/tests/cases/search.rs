@@ -108,3 +108,11 @@ fn a_server_that_never_meets_the_objective_has_no_knee() {
         assert_eq!((codes(&result), result.analysis.stages.len()), (vec!["no-knee"], probes));
     }
 }
+
+#[test]
+fn a_server_that_dies_ends_the_search_and_fails() {
+    let fate = |probe| if probe < 3 { Fate::Ok(MS) } else { Fate::Failed(Class::Connect, MS) };
+    let (result, _) = searched(Search::default(), &["p99<1s"], |probe| move |_, _| fate(probe));
+    assert_eq!((result.verdict, result.analysis.stages.len()), (Verdict::Fail, 5));
+    assert!(result.reasons[0].message.contains("stopped answering"));
+}
