@@ -18,6 +18,15 @@ use sha2::{Digest, Sha256};
 
 use crate::{Result, refuse, secrets};
 
+fn fresh_id() -> Result<String> {
+    UNUSED.with_borrow_mut(|unused| {
+        if unused.is_empty() {
+            unused.extend(secrets::random::<4096>()?);
+        }
+        Ok(BASE64.encode(unused.drain(unused.len() - 16..)))
+    })
+}
+
 fn hash(text: &str) -> String {
     BASE64.encode(Sha256::digest(text))
 }
@@ -90,7 +99,9 @@ impl Key {
     fn sign(&self, claims: &Claims<'_>) -> Result<String> {
         let mut proof = String::with_capacity(640);
         proof.extend([&self.header, "."]);
-        BASE64.encode_string(serde_json::to_vec(claims)?, &mut proof);
+        let mut json = Vec::with_capacity(256);
+        serde_json::to_writer(&mut json, claims)?;
+        BASE64.encode_string(json, &mut proof);
         let signature = self.private.sign(&SystemRandom::new(), proof.as_bytes())?;
         proof.push('.');
         BASE64.encode_string(signature, &mut proof);
@@ -149,7 +160,7 @@ impl Dpop {
         let http_form = url.strip_prefix("ws").map(|rest| format!("http{rest}"));
         let latest = self.0.nonce.read().ok().and_then(|latest| latest.clone());
         self.0.key.0.sign(&Claims {
-            jti: &BASE64.encode(secrets::random::<16>()?),
+            jti: &fresh_id()?,
             htm: method,
             htu: http_form.as_deref().unwrap_or(url),
             iat: SystemTime::UNIX_EPOCH.elapsed()?.as_secs(),

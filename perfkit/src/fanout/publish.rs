@@ -235,7 +235,7 @@ impl Step for Fanout {
         match (draft?, &self.via) {
             (Draft::Request(rendered), Via::Http(request)) => {
                 let publication = room.audience.expect(&arrival, id);
-                publication.answered(user.perform(request, Ok(rendered), false).await)
+                publication.answered(user.exchange(request, Ok(rendered), false).await)
             }
             (Draft::Frame(frame), _) => {
                 let senders = self.publishers.as_ref().unwrap_or(&self.subscription).per_room;

@@ -94,7 +94,7 @@ pub(super) fn supervise(
 fn await_end(test: &Test, outcome: &mpsc::Receiver<std::thread::Result<Result<()>>>) -> Ending {
     let (began, mut stopped) = (Instant::now(), None::<Instant>);
     let outcome = loop {
-        let outcome = outcome.recv_timeout(Duration::from_millis(20));
+        let outcome = outcome.recv_timeout(Duration::from_millis(50));
         test.notice_deaths();
         match outcome {
             Err(RecvTimeoutError::Timeout) if stopped.is_none_or(|at| at.elapsed() < WIND_DOWN) => {

@@ -8,7 +8,7 @@ use http::HeaderValue;
 use http::header::{COOKIE, SET_COOKIE};
 use url::Url;
 
-use super::connection::Connection;
+use super::connection::{Connection, broken};
 use super::origin::Origin;
 use super::{Rendered, Request, Response, Stopwatch, events};
 use crate::Failure;
@@ -25,6 +25,15 @@ pub(crate) struct Browser {
     cookies: Option<Box<CookieStore>>,
     /// Set before each request whose answer is read as events.
     pub stopwatch: Option<Box<Stopwatch>>,
+    pub latest: Latest,
+}
+
+/// The latest request's answer and traffic. They are written in place, since handing them back
+/// through each future would copy them each time.
+#[derive(Default)]
+pub(crate) struct Latest {
+    pub response: Response,
+    pub traffic: Traffic,
 }
 
 impl Browser {
@@ -37,16 +46,15 @@ impl Browser {
         self.cookies.iter().flat_map(|jar| jar.iter_any()).map(|cookie| cookie.value())
     }
 
-    /// Sends a request and reads its answer. `in_flow` keeps the answer's body and cookies.
-    pub async fn exchange(
+    /// Sends a request with the user's cookies and, if the server demands a DPoP nonce, once more.
+    /// `in_flow` keeps the answer's body and cookies.
+    pub async fn converse(
         &mut self,
         request: &Request,
         mut rendered: Rendered,
         in_flow: bool,
-        traffic: &mut Traffic,
-    ) -> Result<Response, Failure> {
+    ) -> Result<(), Failure> {
         let parts = &*request.0;
-        let keep = in_flow || !parts.checks.is_empty() || parts.results.is_some();
         let uri = in_flow.then(|| rendered.head.uri.clone());
         let url = || Url::parse(&parts.origin.url(uri.as_ref()?.path())).ok();
         if let Some(jar) = &self.cookies
@@ -54,38 +62,45 @@ impl Browser {
         {
             add_cookies(jar, &url, &mut rendered);
         }
-        if in_flow || parts.uri.is_none() || !parts.header_templates.is_empty() {
-            rendered.hide_from_logs();
-        }
-        let mut spare = parts.dpop.as_ref().map(|_| Box::new(rendered.clone()));
-        let response = loop {
-            let response = self.send(request, rendered, keep, traffic).await?;
+        let mut spare = parts.dpop.as_ref().map(|_| rendered.clone());
+        loop {
+            self.send(request, rendered, in_flow).await?;
+            let Latest { response, traffic } = &mut self.latest;
             let has_nonce = parts.dpop.as_ref().is_some_and(|dpop| dpop.learn(&response.headers));
             let Some(again) = spare.take().filter(|_| has_nonce && response.demands_nonce()) else {
-                break response;
+                break;
             };
-            (rendered, traffic.challenged, traffic.ended) = (*again, true, None);
+            (rendered, traffic.challenged, traffic.ended) = (again, true, None);
             request.sign(&mut rendered).map_err(Failure::of_step)?;
-        };
+        }
         if in_flow
-            && response.headers.contains_key(SET_COOKIE)
+            && self.latest.response.headers.contains_key(SET_COOKIE)
             && let Some(url) = url()
         {
-            self.keep_cookies(&url, &response);
+            self.keep_cookies(&url);
         }
-        Ok(response)
+        Ok(())
     }
 
-    async fn send(
+    /// Sends a request as it is, and reads its answer. `in_flow` keeps the answer's body.
+    #[inline]
+    pub async fn send(
         &mut self,
         request: &Request,
         rendered: Rendered,
-        keep: bool,
-        traffic: &mut Traffic,
-    ) -> Result<Response, Failure> {
-        if request.0.http2 || request.is_streamed() {
-            let stopwatch = self.stopwatch.as_deref();
-            return Box::pin(events::exchange(request, rendered, keep, traffic, stopwatch)).await;
+        in_flow: bool,
+    ) -> Result<(), Failure> {
+        let parts = &*request.0;
+        let keep = in_flow || !parts.checks.is_empty() || parts.results.is_some();
+        if in_flow || parts.uri.is_none() || !parts.header_templates.is_empty() {
+            rendered.hide_from_logs();
+        }
+        self.latest.response.clear();
+        if parts.http2 || request.is_streamed() {
+            let (traffic, stopwatch) = (&mut self.latest.traffic, self.stopwatch.as_deref());
+            self.latest.response =
+                Box::pin(events::exchange(request, rendered, keep, traffic, stopwatch)).await?;
+            return Ok(());
         }
         let origin = &request.0.origin;
         let known =
@@ -101,19 +116,20 @@ impl Browser {
             None => {
                 let began = Instant::now();
                 // Boxed, since its TLS state would make every request's future kilobytes larger.
-                let connection = Box::pin(Connection::open(origin)).await?;
-                traffic.wait += nanos(began.elapsed());
+                let connection = Box::pin(Connection::open(origin, &rendered)).await?;
+                self.latest.traffic.wait += nanos(began.elapsed());
                 (origin.clone(), connection)
             }
         };
-        let response = link.1.exchange(request, rendered, keep, traffic).await?;
+        link.1.exchange(request, rendered, keep, &mut self.latest).await.map_err(broken)?;
         if self.idle.len() < MOST_IDLE {
             self.idle.push(link);
         }
-        Ok(response)
+        Ok(())
     }
 
-    fn keep_cookies(&mut self, url: &Url, response: &Response) {
+    fn keep_cookies(&mut self, url: &Url) {
+        let response = &self.latest.response;
         let jar = self.cookies.get_or_insert_default();
         for cookie in
             response.headers.get_all(SET_COOKIE).iter().filter_map(|value| value.to_str().ok())

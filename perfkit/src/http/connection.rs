@@ -1,24 +1,26 @@
 //! One HTTP/1.1 connection.
 
 use std::future::poll_fn;
-use std::pin::{Pin, pin};
-use std::task::{Context, Waker};
+use std::pin::Pin;
+use std::task::{Context, Poll, Waker, ready};
 use std::time::Instant;
 
 use bytes::Bytes;
-use http_body_util::{BodyExt, Full};
-use hyper::body::Incoming;
+use http_body_util::Full;
+use hyper::body::{Body, Incoming};
 use hyper::client::conn::http1::{self, SendRequest};
 use hyper_util::rt::TokioIo;
 use tokio::task::coop::unconstrained;
 
+use super::browser::Latest;
 use super::origin::{Origin, Stream};
 use super::relay::Relay;
 use super::response::{MOST_KEPT, MOST_QUOTED};
-use super::{Rendered, Request, Response};
+use super::{Rendered, Request};
 use crate::Failure;
-use crate::load::Traffic;
 use crate::report::record::Class;
+
+const LARGE_BODY: usize = 16 << 10;
 
 type Driver = http1::Connection<TokioIo<Box<dyn Stream>>, Full<Bytes>>;
 
@@ -30,12 +32,17 @@ pub(super) struct Connection {
     relay: Relay,
 }
 
-fn broken(error: hyper::Error) -> Failure {
+pub(super) fn broken(error: hyper::Error) -> Failure {
     Failure::caused_by(Class::Reset, &error)
 }
 
-async fn handshake(origin: &Origin) -> Result<(SendRequest<Full<Bytes>>, Driver), Failure> {
-    http1::handshake(TokioIo::new(origin.connect().await?)).await.map_err(broken)
+async fn handshake(
+    origin: &Origin,
+    large: bool,
+) -> Result<(SendRequest<Full<Bytes>>, Driver), Failure> {
+    // One buffer and `send` cost less than `writev`, unless there is a large body to copy.
+    let mut builder = http1::Builder::new();
+    builder.writev(large).handshake(TokioIo::new(origin.connect().await?)).await.map_err(broken)
 }
 
 fn drive(driver: &mut Option<Driver>, context: &mut Context<'_>) {
@@ -44,8 +51,8 @@ fn drive(driver: &mut Option<Driver>, context: &mut Context<'_>) {
 }
 
 impl Connection {
-    pub async fn open(origin: &Origin) -> Result<Box<Self>, Failure> {
-        let (sender, driver) = handshake(origin).await?;
+    pub async fn open(origin: &Origin, first: &Rendered) -> Result<Box<Self>, Failure> {
+        let (sender, driver) = handshake(origin, first.body.len() > LARGE_BODY).await?;
         Ok(Box::new(Self { sender, driver: Some(driver), relay: Relay::new() }))
     }
 
@@ -58,48 +65,76 @@ impl Connection {
         self.driver.is_some() && self.sender.is_ready()
     }
 
-    /// Sends a request and reads its whole answer. `keep` keeps the body of a success.
-    pub async fn exchange(
-        &mut self,
-        request: &Request,
+    /// Sends a request and reads its whole answer into `response`. `keep` keeps the body of a success.
+    #[inline]
+    pub fn exchange<'a>(
+        &'a mut self,
+        request: &'a Request,
         rendered: Rendered,
         keep: bool,
-        traffic: &mut Traffic,
-    ) -> Result<Response, Failure> {
+        Latest { response, traffic }: &'a mut Latest,
+    ) -> impl Future<Output = hyper::Result<()>> {
         traffic.sent += rendered.body.len() as u64;
-        let answer = self.sender.send_request(rendered.into_http());
-        let mut reading = pin!(unconstrained(async {
-            let (head, body) = answer.await?.into_parts();
-            traffic.status = head.status.as_u16();
-            let accepted = request.accepts(head.status);
-            let room = match (accepted, keep) {
-                (true, true) => MOST_KEPT,
-                (true, false) => 0,
-                (false, _) => MOST_QUOTED,
-            };
-            let (body, size) = read(body, room).await?;
-            traffic.ended = Some(Instant::now());
-            traffic.received += size;
-            let cut = accepted && keep && size > body.len() as u64;
-            Ok(Response { status: head.status, headers: head.headers, body, cut })
-        }));
-        let mut both = |context: &mut Context<'_>| {
-            drive(&mut self.driver, context);
-            // Unconstrained, it waits only for the driver just above, so it needs no waking.
-            reading.as_mut().poll(&mut Context::from_waker(Waker::noop()))
-        };
-        poll_fn(|task| self.relay.poll(task, &mut both)).await.map_err(broken)
+        // Boxed, since it has room for a whole request, which each future around it would copy.
+        let mut answer = Box::pin(unconstrained(self.sender.send_request(rendered.into_http())));
+        let mut reading: Option<Reading> = None;
+        poll_fn(move |task| {
+            self.relay.poll(task, |context| {
+                drive(&mut self.driver, context);
+                // These wait only for the driver just above, so they need no waking.
+                let context = &mut Context::from_waker(Waker::noop());
+                let reading = match &mut reading {
+                    Some(reading) => reading,
+                    None => {
+                        let (head, body) = ready!(answer.as_mut().poll(context))?.into_parts();
+                        (response.status, response.headers) = (head.status, head.headers);
+                        traffic.status = response.status();
+                        reading.insert(Reading::new(body, request.accepts(response.status), keep))
+                    }
+                };
+                ready!(reading.poll_body(context))?;
+                traffic.ended = Some(Instant::now());
+                traffic.received += reading.size;
+                response.cut = reading.room == MOST_KEPT && reading.size > MOST_KEPT as u64;
+                if !reading.kept.is_empty() {
+                    response.body = std::mem::take(&mut reading.kept).into();
+                }
+                Poll::Ready(Ok(()))
+            })
+        })
     }
 }
 
-/// The first `room` bytes of a body, and its whole size.
-async fn read(mut body: Incoming, room: usize) -> hyper::Result<(Bytes, u64)> {
-    let (mut kept, mut size) = (Vec::new(), 0);
-    while let Some(frame) = body.frame().await {
-        if let Some(chunk) = frame?.data_ref() {
-            size += chunk.len() as u64;
-            kept.extend_from_slice(&chunk[..chunk.len().min(room - kept.len())]);
-        }
+/// A body that is coming: the first `room` bytes are kept, and all are counted.
+struct Reading {
+    body: Incoming,
+    room: usize,
+    kept: Vec<u8>,
+    size: u64,
+}
+
+impl Reading {
+    #[inline]
+    fn new(body: Incoming, accepted: bool, keep: bool) -> Self {
+        let room = match (accepted, keep) {
+            (true, true) => MOST_KEPT,
+            (true, false) => 0,
+            (false, _) => MOST_QUOTED,
+        };
+        Self { body, room, kept: Vec::new(), size: 0 }
     }
-    Ok((kept.into(), size))
+
+    #[inline]
+    fn poll_body(&mut self, context: &mut Context<'_>) -> Poll<hyper::Result<()>> {
+        // A body of known length is whole with its last byte, without another turn of the driver.
+        while !self.body.is_end_stream()
+            && let Some(frame) = ready!(Pin::new(&mut self.body).poll_frame(context))
+        {
+            if let Some(chunk) = frame?.data_ref() {
+                self.size += chunk.len() as u64;
+                self.kept.extend_from_slice(&chunk[..chunk.len().min(self.room - self.kept.len())]);
+            }
+        }
+        Poll::Ready(Ok(()))
+    }
 }

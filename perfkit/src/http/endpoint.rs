@@ -108,7 +108,7 @@ impl Request {
                 return Ok(tokio::time::timeout(SET_UP_TIMEOUT, call).await??);
             }
             let call = client.request(self.0.method.clone(), self.0.origin.url(rendered.target()));
-            let call = call.headers(rendered.head.headers).body(rendered.body);
+            let call = call.headers(rendered.head.headers.clone()).body(rendered.body.clone());
             let mut answer = call.send().await.map_err(reqwest::Error::without_url)?;
             let (status, headers) = (answer.status(), answer.headers().clone());
             let mut body = Vec::new();

@@ -15,6 +15,7 @@ mod relay;
 mod render;
 mod request;
 mod response;
+mod spare_headers;
 mod steps;
 mod streaming;
 mod template;

@@ -160,7 +160,13 @@ impl Origin {
         let connector = tokio_rustls::TlsConnector::from(self.trust().0.clone());
         let offer = Vec::from_iter(http2.then(|| b"h2".to_vec()));
         let tls = connector.with_alpn(offer).connect(name, tcp).await;
-        let tls = tls.map_err(|error| Failure::caused_by(Class::Tls, &error))?;
+        let tls = tls.map_err(|error| {
+            let mut failure = Failure::caused_by(Class::Tls, &error);
+            if failure.message.contains("UnknownIssuer") {
+                failure.message += "; name its authority with `--ca` or `Trust`";
+            }
+            failure
+        })?;
         if http2 && tls.get_ref().1.alpn_protocol().is_none() {
             return Err(Failure::new(Class::Tls, "the server does not offer HTTP/2"));
         }

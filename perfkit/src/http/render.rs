@@ -1,27 +1,48 @@
 //! Checks a request before the load, and fills it in for each arrival.
 
+use std::ops::{Deref, DerefMut};
+
 use bytes::Bytes;
 use http::header::{ACCEPT, CONTENT_TYPE, HOST, USER_AGENT};
 use http::{HeaderName, HeaderValue, Uri};
 use http_body_util::Full;
 
-use super::{Place, Request, Scope, Template};
+use super::{Place, Request, Scope, Template, spare_headers};
 use crate::load::Query;
 use crate::report::record::Class;
 use crate::{Arrival, Data, Failure, Result, refuse, secrets, sent_words};
 
 const DPOP: HeaderName = HeaderName::from_static("dpop");
 
-/// A request that is ready to send.
+/// A request that is ready to send. It is boxed because it is handed through several futures,
+/// each of which would copy it.
 #[derive(Clone)]
-pub struct Rendered {
+pub struct Rendered(Box<Message>);
+
+#[derive(Clone)]
+pub struct Message {
     pub(super) head: http::request::Parts,
     pub(super) body: Bytes,
 }
 
+impl Deref for Rendered {
+    type Target = Message;
+
+    fn deref(&self) -> &Message {
+        &self.0
+    }
+}
+
+impl DerefMut for Rendered {
+    fn deref_mut(&mut self) -> &mut Message {
+        &mut self.0
+    }
+}
+
 impl Rendered {
+    #[inline]
     pub(super) fn into_http(self) -> http::Request<Full<Bytes>> {
-        http::Request::from_parts(self.head, Full::new(self.body))
+        http::Request::from_parts(self.0.head, Full::new(self.0.body))
     }
 
     pub(super) fn target(&self) -> &str {
@@ -57,6 +78,11 @@ impl Request {
     fn templates(&self) -> impl Iterator<Item = &Template> {
         let headers = self.0.header_templates.iter().map(|(_, template)| template);
         headers.chain([&self.0.target]).chain(&self.0.body_template)
+    }
+
+    #[inline]
+    pub(crate) fn has_dpop(&self) -> bool {
+        self.0.dpop.is_some()
     }
 
     pub(crate) fn has_id(&self) -> bool {
@@ -129,7 +155,10 @@ impl Request {
             Some(uri) => uri.clone(),
             None => Uri::from_maybe_shared(Bytes::from(parts.target.render(scope)?))?,
         };
-        head.headers = parts.headers.clone();
+        head.headers = spare_headers::take();
+        for (name, value) in &parts.headers {
+            head.headers.append(name, value.clone());
+        }
         for (name, template) in &parts.header_templates {
             let value = HeaderValue::from_maybe_shared(Bytes::from(template.render(scope)?));
             head.headers.insert(
@@ -148,7 +177,7 @@ impl Request {
         {
             head.headers.insert(http::header::CONTENT_LENGTH, HeaderValue::from_static("0"));
         }
-        let mut rendered = Rendered { head, body };
+        let mut rendered = Rendered(Box::new(Message { head, body }));
         self.sign(&mut rendered)?;
         Ok(rendered)
     }

@@ -53,6 +53,14 @@ impl Response {
         serde_json::from_slice(&self.body).context("the answer is not the JSON that was expected")
     }
 
+    #[inline]
+    pub(super) fn clear(&mut self) {
+        super::spare_headers::give(std::mem::take(&mut self.headers));
+        if !self.body.is_empty() {
+            self.body = Bytes::new();
+        }
+    }
+
     /// RFC 9449: 400 from an authorization server, 401 from a resource server.
     pub(super) fn demands_nonce(&self) -> bool {
         const DEMAND: &str = "use_dpop_nonce";

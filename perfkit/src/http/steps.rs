@@ -22,8 +22,13 @@ impl Step for Request {
         self.render(&Scope::of(arrival, data))
     }
 
-    async fn perform(&self, rendered: Self::Prepared, user: &mut User) -> Result<(), Failure> {
-        user.perform(self, rendered, false).await.map(drop)
+    #[inline]
+    fn perform(
+        &self,
+        rendered: Self::Prepared,
+        user: &mut User,
+    ) -> impl Future<Output = Result<(), Failure>> {
+        user.exchange(self, rendered, false)
     }
 }
 
@@ -173,7 +178,10 @@ impl Step for Generated {
         user: &mut User,
     ) -> Result<(), Failure> {
         let publication = self.publish.as_ref().and_then(|publish| publish(&user.arrival));
-        let answer = user.perform(&request, rendered, self.on_answer.is_some()).await;
+        let answer = user
+            .exchange(&request, rendered, self.on_answer.is_some())
+            .await
+            .map(|()| user.take_response());
         let seen =
             self.on_answer.as_ref().map_or(Ok(()), |see| see(&user.arrival, answer.as_ref()));
         let sent = match publication {

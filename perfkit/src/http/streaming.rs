@@ -13,12 +13,12 @@ use http_body_util::{BodyExt, Full};
 use hyper::client::conn::http1::{self, SendRequest};
 use hyper_util::rt::TokioIo;
 
+use super::connection::broken;
 use super::origin::Origin;
 use super::response::{MOST_KEPT, MOST_QUOTED};
 use super::{Rendered, Request, Response, http2};
 use crate::Failure;
 use crate::load::Traffic;
-use crate::report::record::Class;
 use crate::report::units::nanos;
 
 /// A body. Dropping it before its end closes its connection, or resets its HTTP/2 stream.
@@ -29,10 +29,6 @@ type Link = (Arc<Origin>, SendRequest<Full<Bytes>>);
 thread_local! {
     /// HTTP/1.1 connections whose stream has ended. Each has a task, which sees it close.
     static IDLE: RefCell<Vec<Link>> = RefCell::default();
-}
-
-fn broken(error: hyper::Error) -> Failure {
-    Failure::caused_by(Class::Reset, &error)
 }
 
 /// Sends a request, and gives the answer's head and its body as it comes.

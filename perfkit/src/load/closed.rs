@@ -10,6 +10,7 @@ use tokio::time::{sleep, sleep_until};
 
 use super::lane::Lane;
 use super::shared::Order;
+use super::threads::let_others_run;
 use super::worker::Worker;
 use super::{Arrival, Step};
 use crate::report::profile::Iterations;
@@ -107,8 +108,9 @@ impl Crowd {
             arrival.measured = shared.plan.shape.segments[usize::from(active.0)].measured();
             self.lane.step_began();
             worker.run(step, arrival, prepared, 0).await;
-            // A step that never waits would otherwise keep the thread to itself.
-            tokio::task::coop::consume_budget().await;
+            // Every answer that has come is stamped before anyone sends again, and the sends that
+            // follow each other wake the server once.
+            let_others_run().await;
         }
     }
 

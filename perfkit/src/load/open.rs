@@ -14,6 +14,7 @@ use std::time::Duration;
 use super::lane::Lane;
 use super::pacer::Pacer;
 use super::shared::Order;
+use super::threads::let_others_run;
 use super::worker::Worker;
 use super::{Arrival, Failure, Step};
 use crate::Result;
@@ -24,8 +25,12 @@ use crate::report::units::{Quantity, millis, nanos};
 const MS: u64 = 1_000_000;
 /// The most arrivals started in one go, before answers get their turn.
 const BURST: usize = 32;
+/// The most of those that may need a new connection.
+const GROWTH: u64 = 2;
 /// Arrivals closer together than this share a wake-up, which costs more than a request.
 const SHARED_WAKE: u64 = 90_000;
+const LONG_WAIT: u64 = 500_000;
+const MOST_AWAKE: u64 = 100_000;
 /// How early an arrival is prepared at most. A proof that is signed too soon goes stale.
 const LEAD: u64 = 500 * MS;
 /// The generator's own backlog is not sent later than this after the profile's end.
@@ -85,19 +90,6 @@ pub(super) async fn offer<S: Step>(lane: &Rc<Lane>, step: &Arc<S>) -> Result<()>
     Ok(())
 }
 
-/// Lets the tasks that were just woken run. `tokio::task::yield_now` would also poll for I/O.
-async fn let_others_run() {
-    let mut yielded = false;
-    poll_fn(|context| {
-        if std::mem::replace(&mut yielded, true) {
-            return Poll::Ready(());
-        }
-        context.waker().wake_by_ref();
-        Poll::Pending
-    })
-    .await;
-}
-
 impl<S: Step> Dispatcher<'_, S> {
     fn next_due(&mut self) -> Option<u64> {
         let prepared = self.ready.front().map(|(arrival, _)| arrival.at);
@@ -111,6 +103,19 @@ impl<S: Step> Dispatcher<'_, S> {
     async fn sleep_until(&self, moment: u64) -> Result<u64> {
         let start = self.lane.shared.start;
         Ok(since(start, self.pacer.sleep_until(start + Duration::from_nanos(moment)).await?))
+    }
+
+    /// An idle core takes tens of microseconds to wake. So the last part of a long wait, at most a
+    /// tenth of it, is spent awake, polling for answers.
+    async fn wake_at(&self, moment: u64, since: u64) -> Result<u64> {
+        let wait = moment.saturating_sub(since);
+        let early = if wait >= LONG_WAIT { (wait / 10).min(MOST_AWAKE) } else { 0 };
+        let mut now = self.sleep_until(moment - early).await?;
+        while now < moment {
+            tokio::task::yield_now().await;
+            now = self.lane.shared.now();
+        }
+        Ok(now)
     }
 
     async fn run(&mut self) -> Result<()> {
@@ -129,16 +134,23 @@ impl<S: Step> Dispatcher<'_, S> {
             }
             let wake = due.max(rested_until);
             self.prepare_until(wake);
-            now = self.sleep_until(wake).await?;
+            now = self.wake_at(wake, now).await?;
             if now > length + OVERRUN && !self.is_queued(now) {
                 break;
             }
             if now > due + patience {
                 self.miss_before(now - patience, now);
             } else if self.has_worker() {
-                // After a full burst more are due, and they need not wait for a wake-up.
-                rested_until = if self.launch(now) < BURST { now + SHARED_WAKE } else { now };
-                let_others_run().await;
+                let growing = self.launch(now);
+                // What is still due need not wait for a wake-up.
+                let behind = self.next_due().is_some_and(|due| due <= now);
+                rested_until = if behind { now } else { now + SHARED_WAKE };
+                if growing {
+                    // Answers that have come free connections, for less than new ones cost.
+                    tokio::task::yield_now().await;
+                } else {
+                    let_others_run().await;
+                }
             } else {
                 tokio::select! {
                     () = self.lane.until_a_step_ends() => {}
@@ -174,11 +186,14 @@ impl<S: Step> Dispatcher<'_, S> {
         }
     }
 
-    fn launch(&mut self, now: u64) -> usize {
+    /// Starts what is due, and says whether it stopped so as not to open many connections at once.
+    fn launch(&mut self, now: u64) -> bool {
         // Those that fell due while the thread was waking, or is behind.
         self.prepare_until(now);
-        let mut launched = 0;
-        while self.has_worker()
+        let least_left = self.workers_left.saturating_sub(GROWTH);
+        let may_start =
+            |this: &Self| this.workers_left > least_left || !this.idle.borrow().is_empty();
+        while may_start(self)
             && let Some((arrival, prepared)) =
                 self.ready.pop_front_if(|(arrival, _)| arrival.at <= now)
         {
@@ -193,9 +208,8 @@ impl<S: Step> Dispatcher<'_, S> {
             self.lane.step_began();
             slot.job.set(Some(Job { arrival, prepared, queued_until: self.queued_until }));
             slot.waker.get().into_iter().for_each(Waker::wake_by_ref);
-            launched += 1;
         }
-        launched
+        self.workers_left > 0 && !may_start(self)
     }
 
     /// Counts each arrival that is due before `moment` and has not started as missed.

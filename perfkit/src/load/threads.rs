@@ -1,5 +1,7 @@
 //! The generator's threads, and their check on themselves.
 
+use std::future::poll_fn;
+use std::task::Poll;
 use std::time::{Duration, Instant};
 
 use rustix::time::{ClockId, clock_gettime};
@@ -39,6 +41,19 @@ pub(crate) async fn spawn_runtime(
     let failed = |cause| crate::refusal(format_args!("cannot start a {name} thread: {cause}"));
     std::thread::Builder::new().name(name.to_owned()).spawn(thread).map_err(failed)?;
     started.await?.map_err(failed)
+}
+
+/// Lets the tasks that were just woken run. `tokio::task::yield_now` would also poll for I/O.
+pub(super) async fn let_others_run() {
+    let mut yielded = false;
+    poll_fn(|context| {
+        if std::mem::replace(&mut yielded, true) {
+            return Poll::Ready(());
+        }
+        context.waker().wake_by_ref();
+        Poll::Pending
+    })
+    .await;
 }
 
 /// A heartbeat on one thread, which notices when the thread did not run and how busy it is.

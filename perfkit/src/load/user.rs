@@ -6,7 +6,7 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use super::lane::Lane;
-use super::{Arrival, Failure};
+use super::{Arrival, Failure, Query};
 use crate::http::{Browser, Rendered, Scope, Stopwatch};
 use crate::recorder::{Outcome, Sample, SeriesId, since};
 use crate::report::record::Kind;
@@ -127,10 +127,11 @@ impl User {
         if let (true, Ok(rendered)) = (first, &rendered) {
             rendered.secrets().for_each(crate::secrets::keep);
         }
-        let (began, mut traffic) = (self.lane.shared.now(), Traffic::default());
+        let began = self.lane.shared.now();
         self.call = Some((series, began));
-        let result = self.exchange(request, rendered, true, &mut traffic).await;
+        let result = self.exchange(request, rendered, true).await.map(|()| self.take_response());
         self.call = None;
+        let traffic = self.browser.latest.traffic;
         let end = self.end_of(&traffic);
         let outcome = result.as_ref().map_or_else(|failure| failure.outcome, |_| Outcome::Ok);
         let (latency, wait, own) =
@@ -210,51 +211,54 @@ impl User {
         }
     }
 
-    /// Sends a request that is the whole step. `read` keeps the answer's body and cookies.
-    #[inline]
-    pub(crate) async fn perform(
-        &mut self,
-        request: &Request,
-        rendered: Result<Rendered, Failure>,
-        read: bool,
-    ) -> Result<Response, Failure> {
-        let mut traffic = Traffic::default();
-        let result = self.exchange(request, rendered, read, &mut traffic).await;
-        self.traffic = traffic;
-        result
+    /// The answer to the latest request.
+    pub(crate) fn take_response(&mut self) -> Response {
+        std::mem::take(&mut self.browser.latest.response)
     }
 
+    /// Sends a request and judges its answer. Outside a call, it is the whole step. `read` keeps
+    /// the answer's body and cookies.
     #[inline]
-    async fn exchange(
+    pub(crate) async fn exchange(
         &mut self,
         request: &Request,
         rendered: Result<Rendered, Failure>,
         read: bool,
-        traffic: &mut Traffic,
-    ) -> Result<Response, Failure> {
+    ) -> Result<(), Failure> {
         if request.is_streamed() {
             self.browser.stopwatch = Some(Stopwatch::new(self, self.call.map(|(_, began)| began)));
         }
+        self.browser.latest.traffic = Traffic::default();
         let rendered = rendered?;
-        let counted = request.results().map(|pointer| (pointer, rendered.query(&self.arrival)));
-        let response = self.browser.exchange(request, rendered, read, traffic).await?;
-        self.traffic.answer = traffic.received;
-        if traffic.challenged {
+        let query = request.results().map(|_| rendered.query(&self.arrival));
+        let sent = if read || request.has_dpop() {
+            self.browser.converse(request, rendered, read).await
+        } else {
+            self.browser.send(request, rendered, false).await
+        };
+        if self.call.is_none() {
+            self.traffic = self.browser.latest.traffic;
+        }
+        sent?;
+        self.judge(request, query)
+    }
+
+    fn judge(&mut self, request: &Request, query: Option<Query>) -> Result<(), Failure> {
+        self.traffic.answer = self.browser.latest.traffic.received;
+        if self.browser.latest.traffic.challenged {
             self.count("dpop-nonce-challenges", 1);
         }
-        let judged = request.judge(&response).and_then(|()| {
-            let Some((pointer, query)) = counted else { return Ok(()) };
+        let judged = request.judge(&self.browser.latest.response).and_then(|()| {
+            let Some((pointer, query)) = request.results().zip(query) else { return Ok(()) };
             let series = self.call.map_or_else(|| self.series(), |(series, _)| series);
-            self.record_results(series, query, pointer.count(&response)?)
+            self.record_results(series, query, pointer.count(&self.browser.latest.response)?)
         });
-        let Err(failure) = judged else { return Ok(response) };
+        let Err(failure) = judged else { return Ok(()) };
         if !self.arrival.measured || !self.lane.wants_example(self.series(), failure.outcome) {
             return Err(failure);
         }
         let sent = request.render(&self.scope());
-        Err(response.explain(
-            failure,
-            sent.iter().flat_map(Rendered::secrets).chain(self.browser.cookie_values()),
-        ))
+        let secrets = sent.iter().flat_map(Rendered::secrets).chain(self.browser.cookie_values());
+        Err(self.browser.latest.response.explain(failure, secrets))
     }
 }

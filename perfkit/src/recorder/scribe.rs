@@ -84,6 +84,8 @@ impl Scribe {
     }
 
     pub fn run(mut self, messages: &Receiver<Message>) {
+        // On a shared core, a thread that must send on time goes first. Linux keeps this per thread.
+        let _ = rustix::process::nice(5);
         loop {
             let ticks = self.loads.values().map(OpenLoad::next_tick);
             let wake = ticks.fold(self.next_reading, Instant::min);
