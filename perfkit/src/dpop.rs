@@ -1,5 +1,6 @@
 //! DPoP proofs (RFC 9449).
 
+use std::cell::RefCell;
 use std::fmt;
 use std::sync::{Arc, RwLock};
 use std::time::SystemTime;
@@ -17,6 +18,11 @@ use serde_json::json;
 use sha2::{Digest, Sha256};
 
 use crate::{Result, refuse, secrets};
+
+thread_local! {
+    /// Random bytes for proofs' ids, fetched many at a time.
+    static UNUSED: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) };
+}
 
 fn fresh_id() -> Result<String> {
     UNUSED.with_borrow_mut(|unused| {
