@@ -4,6 +4,7 @@ mod capacity;
 mod description;
 mod history;
 mod mcp;
+mod merge;
 mod repeat;
 mod run;
 mod stored;
@@ -35,6 +36,8 @@ enum Command {
     Capacity(capacity::Capacity),
     /// Make a stored run's reports again, and print it
     Report(stored::Report),
+    /// Add up the runs of shards, and judge them as one
+    Merge(merge::Merge),
     /// List stored runs, newest first
     Runs(history::Runs),
     /// Compare runs; exit 1 on a regression, and 3 if it is too noisy to tell
@@ -57,6 +60,7 @@ fn main() -> ExitCode {
         Command::Capacity(command) => command.run(),
         Command::Completions(command) => command.run(),
         Command::Report(command) => command.run(),
+        Command::Merge(command) => command.run(),
         Command::Runs(command) => command.run(),
         Command::Compare(command) => command.run(),
         Command::Baseline(command) => command.run(),

@@ -1,11 +1,13 @@
 //! Commands on one stored run.
 
+use std::path::Path;
+
 use anyhow::{Result, ensure};
 use clap::Args;
 use perfkit_report::compare::{Snapshot, Tolerance, compare};
 use perfkit_report::milestone::SignOff;
 use perfkit_report::render::{console, history};
-use perfkit_report::store::{PAGE, RunFolder};
+use perfkit_report::store::{PAGE, Run, RunFolder};
 use perfkit_report::text::printable;
 
 use crate::history::Places;
@@ -34,11 +36,15 @@ pub struct Report {
 impl Report {
     pub fn run(self) -> Result<u8> {
         let folder = self.run.open()?;
-        let run = folder.rebuild_all()?;
-        anstream::print!("{}", console::run(&run.result));
-        anstream::println!("Report: {}", printable(&folder.path().join(PAGE).to_string_lossy()));
-        Ok(run.result.exit_code())
+        Ok(print(&folder.rebuild_all()?, folder.path()))
     }
+}
+
+/// Prints a run and where its page is, and gives its exit code.
+pub fn print(run: &Run, folder: &Path) -> u8 {
+    anstream::print!("{}", console::run(&run.result));
+    anstream::println!("Report: {}", printable(&folder.join(PAGE).to_string_lossy()));
+    run.result.exit_code()
 }
 
 #[derive(Args)]

@@ -29,6 +29,7 @@ pub mod profile;
 pub mod record;
 pub mod render;
 pub mod rule;
+pub mod shard;
 pub mod store;
 pub mod targets;
 pub mod text;

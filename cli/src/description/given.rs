@@ -8,8 +8,8 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use perfkit::{Abort, Capture, Profile};
-use perfkit_report::profile::Share;
 use perfkit_report::rule::Rule;
+use perfkit_report::shard::Shard;
 use perfkit_report::units::{Rate, parse_duration};
 use perfkit_report::{Error, Result};
 use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
@@ -30,7 +30,8 @@ macro_rules! settings {
     )+};
 }
 
-settings!(str::parse => Abort, Capture, Profile, Rate, Rule, Share);
+settings!(str::parse => Abort, Capture, Profile, Rate, Rule);
+settings!(|text| Shard::parse(text, |name| std::env::var(name).ok()) => Shard);
 settings!(parse_duration => Duration);
 settings!(|text: &str| Ok(text.into()) => String, PathBuf);
 settings!(whole_number => u16, u32, u64);

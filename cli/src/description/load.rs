@@ -1,11 +1,11 @@
 //! How much load, and within which limits.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Result, bail};
 use clap::{ArgMatches, Args, ValueEnum};
 use perfkit::{Load, Profile};
-use perfkit_report::profile::Share;
+use perfkit_report::shard::Shard;
 use perfkit_report::units::Rate;
 use serde::Deserialize;
 
@@ -64,9 +64,12 @@ pub struct LoadOptions {
     /// The threads that send [default: 1]
     #[arg(long, value_name = "N")]
     threads: Option<Given<u32>>,
-    /// Send only this share of the arrivals, as in 0/4
+    /// Send only this share of the arrivals, for `perfkit merge`: 0/4, slurm, slurm-array or kubernetes/4
     #[arg(long, value_name = "I/N")]
-    shard: Option<Given<Share>>,
+    shard: Option<Given<Shard>>,
+    /// When all shards begin: seconds since 1970, or an RFC 3339 time
+    #[arg(long, value_name = "TIME")]
+    start_at: Option<Given<String>>,
     /// In place of the load and rules, send each request once, or once per user or data row
     #[arg(long, value_name = "PER", num_args = 0..=1, require_equals = true)]
     #[arg(default_missing_value = "once")]
@@ -139,6 +142,7 @@ impl LoadOptions {
 impl Description {
     /// The profile that the settings ask for, or the smoke pass in its place.
     pub fn profile(&self) -> Result<Profile> {
+        self.shard()?;
         let (options, levels) = (&self.load, self.load.levels());
         if let [_, second, ..] = levels[..] {
             return self
@@ -169,6 +173,23 @@ impl Description {
         })
     }
 
+    /// This process's part in a sharded run. A smoke pass takes the place of that too.
+    pub(super) fn shard(&self) -> Result<Option<Shard>> {
+        let shard = match (&self.load.shard, &self.load.start_at) {
+            (Some(shard), Some(start)) => {
+                let started = shard.starting_at(start, SystemTime::now().into());
+                Some(self.source.at(start.offset, started)?)
+            }
+            (None, Some(start)) => {
+                return self
+                    .source
+                    .refuse(start.offset, "`start-at` is for shards; give `shard` too");
+            }
+            (shard, None) => shard.as_deref().copied(),
+        };
+        Ok(shard.filter(|_| self.load.smoke.is_none()))
+    }
+
     /// The load with the limits, but not yet the rules or data.
     pub(super) fn limited(&self, load: Load) -> Load {
         let options = &self.load;
@@ -179,7 +200,7 @@ impl Description {
         }
         let load = with(load, &options.connections, Load::connections);
         let load = with(load, &options.threads, Load::threads);
-        let load = with(load, &options.shard, Load::shard);
+        let load = with(load, &options.shard, |load, shard: Shard| load.shard(shard.share));
         let load = with(load, &self.abort, Load::abort);
         with(load, &self.abort_delay, Load::abort_delay)
     }

@@ -92,7 +92,7 @@ pub struct Description {
     /// The test's name in reports [default: the request's, or the scenario file's]
     #[arg(long, help_heading = "Run")]
     name: Option<Given<String>>,
-    /// The seed of Poisson arrivals [default: a random one]
+    /// The seed of Poisson arrivals [default: a random one, or 1 for a shard]
     #[arg(long, value_name = "N", help_heading = "Run")]
     seed: Option<Given<u64>>,
     /// The run's folder [default: a new one under target/perf]
@@ -126,7 +126,11 @@ impl Description {
     /// Makes the run's folder. Nothing may be refused after this.
     pub fn session(&self) -> Result<Session> {
         let out = self.out.as_ref().map(|out| self.source.path(out));
-        Session::open(out.as_deref(), self.seed.as_deref().copied(), crate::repeat::command())
-            .map(|session| session.metrics(self.metrics))
+        let (seed, command) = (self.seed.as_deref().copied(), crate::repeat::command());
+        match self.shard()? {
+            Some(shard) => Session::open_shard(shard, out.as_deref(), seed, command),
+            None => Session::open(out.as_deref(), seed, command),
+        }
+        .map(|session| session.metrics(self.metrics))
     }
 }

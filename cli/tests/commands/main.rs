@@ -6,5 +6,6 @@ mod refusals;
 mod rig;
 mod run;
 mod scenarios;
+mod shards;
 mod shop;
 mod streams;

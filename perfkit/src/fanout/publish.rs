@@ -181,10 +181,15 @@ impl Step for Fanout {
     async fn set_up(&mut self, setup: &Setup<'_>) -> Result<Option<Tracker>> {
         let (tracker, share, count) =
             (Tracker::new(), setup.plan.share, u64::from(self.subscription.rooms));
+        // Otherwise shards would share a room, and each would add subscribers of its own to it.
+        if !count.is_multiple_of(share.of) {
+            let (of, next) = (share.of, count.next_multiple_of(share.of));
+            refuse!(
+                "each room stays on one shard, so {of} shards need a multiple of {of} rooms, such as {next}, not {count}"
+            );
+        }
         // The rooms that this shard's arrivals fall in, so that each delivery is timed on one clock.
-        let ours: std::collections::BTreeSet<_> =
-            (0..count).map(|n| (share.index + n * share.of) % count).collect();
-        let ours = Vec::from_iter(ours);
+        let ours = Vec::from_iter((share.index..count).step_by(share.of as usize));
         let members = members(&self.subscription, &ours, "subscriber", Some(&tracker));
         setup.test.gate("connection", "every subscriber connects and stays connected");
         setup.test.phase(&format!("connecting {} subscribers", show_count(members.len() as u64)));

@@ -23,7 +23,9 @@ pub(super) fn take(settings: &Settings, test: &str) -> Result<File> {
     let file = open(path).map_err(report::Error::at(path))?;
     let (patience, began, mut announced) =
         (settings.lock_wait.unwrap_or(PATIENCE), Instant::now(), String::new());
-    while let Err(refusal) = file.try_lock() {
+    // Shards of one run must be on the host at once, and still keep other tests out.
+    let try_lock = if settings.shard.is_some() { File::try_lock_shared } else { File::try_lock };
+    while let Err(refusal) = try_lock(&file) {
         if let TryLockError::Error(cause) = refusal {
             refuse!("cannot lock {}: {cause}", path.display());
         }

@@ -13,6 +13,7 @@ use super::{Test, host, supervise};
 use crate::recorder::Recorder;
 use crate::recorder::exporter::{self, Exporter};
 use crate::report::record::{Entry, FORMAT, Start};
+use crate::report::shard::Shard;
 use crate::report::store::{Header, JOURNAL, Run, RunFolder, runs_root};
 use crate::report::targets::Targets;
 use crate::{Context, Result};
@@ -38,6 +39,17 @@ impl Session {
         Self::join(settings, None, None, command)
     }
 
+    /// The same for one shard of a run. `{shard}` in `out` stands for its index.
+    pub fn open_shard(
+        shard: Shard,
+        out: Option<&Path>,
+        seed: Option<u64>,
+        command: Option<String>,
+    ) -> Result<Self> {
+        let (out, shard) = (out.map(Path::to_owned), Some(shard));
+        Self::join(Settings { out, seed, shard, ..Settings::default() }, None, None, command)
+    }
+
     /// Starts a run, or joins the one that has this key.
     pub(super) fn join(
         settings: Settings,
@@ -50,18 +62,22 @@ impl Session {
         let joined =
             key.as_ref().filter(|_| settings.out.is_none()).and_then(|key| folder_with_key(key));
         let (started, key) = (Utc::now(), key.unwrap_or_else(|| host::key(fastrand::u64(..))));
-        let id = format!(
-            "{}-{key}",
-            started.to_rfc3339_opts(chrono::SecondsFormat::Secs, true).replace(['-', ':'], "")
-        );
+        let id = Header::id(started, &key);
         let path = settings.out.clone().or(joined).unwrap_or_else(|| runs_root().join(&id));
+        let path = match (settings.shard, path.to_str()) {
+            (Some(shard), Some(text)) => {
+                text.replace("{shard}", &shard.share.index.to_string()).into()
+            }
+            _ => path,
+        };
+        let seed = settings.seed.or(settings.shard.map(|_| Shard::SEED));
         let header = Header {
             format: FORMAT,
             id,
             key,
             started,
             // Short enough to type, and to survive any JSON reader.
-            seed: settings.seed.unwrap_or_else(|| fastrand::u32(..).into()),
+            seed: seed.unwrap_or_else(|| fastrand::u32(..).into()),
             quick: settings.quick,
             fault: settings.fault.clone(),
             host: host::host(),
@@ -69,6 +85,7 @@ impl Session {
             build: host::build(),
             command,
             targets,
+            shard: settings.shard,
         };
         Ok(Self { folder: RunFolder::create(&path, header)?, settings })
     }

@@ -5,18 +5,21 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::recorder::exporter;
+use crate::report::shard::Shard;
 use crate::report::text::did_you_mean;
 use crate::report::units::parse_duration;
 use crate::report::{Error, Result};
 use crate::{refuse, secrets};
 
-const KNOWN: [&str; 11] = [
+const KNOWN: [&str; 13] = [
     "PERF_QUICK",
     "PERF_DATABASE",
     "PERF_OUT",
     "PERF_TIMEOUT",
     "PERF_FAULT",
     "PERF_SEED",
+    "PERF_SHARD",
+    "PERF_START",
     "PERF_LOCK",
     "PERF_LOCK_WAIT",
     "PERF_POSTGRES_BIN",
@@ -46,6 +49,7 @@ pub(crate) struct Settings {
     pub timeout: Option<Duration>,
     pub fault: Option<String>,
     pub seed: Option<u64>,
+    pub shard: Option<Shard>,
     pub lock: Option<PathBuf>,
     pub lock_wait: Option<Duration>,
     pub metrics: Option<SocketAddr>,
@@ -76,7 +80,13 @@ impl Settings {
         let seed = |text: &str| {
             text.parse().map_err(|_| Error::new(format_args!("`{text}` is not a whole number")))
         };
+        let shard = read("PERF_SHARD", |text| Shard::parse(text, |name| std::env::var(name).ok()))?;
+        let started = read("PERF_START", |text| match shard {
+            Some(shard) => shard.starting_at(text, chrono::Utc::now()),
+            None => refuse!("a shared start is for shards; set PERF_SHARD too"),
+        })?;
         Ok(Self {
+            shard: started.or(shard),
             quick: read("PERF_QUICK", switch)?.unwrap_or_default(),
             database: read("PERF_DATABASE", backend)?.unwrap_or_default(),
             postgres_bin: read("PERF_POSTGRES_BIN", path)?,

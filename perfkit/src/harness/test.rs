@@ -12,6 +12,7 @@ use super::settings::Settings;
 use crate::recorder::Recorder;
 use crate::report::analysis::Flag;
 use crate::report::record::{Blame, Ending, Entry, Journal, Measure, Record};
+use crate::report::shard::Shard;
 use crate::report::store::{Header, JOURNAL};
 use crate::server::{Process, Scratch};
 use crate::{Clock, Load, Quantity, Result, Running, Server, bail, lock, redact};
@@ -75,6 +76,12 @@ impl Test {
     /// The run's seed, for anything random.
     pub fn seed(&self) -> u64 {
         self.0.header.seed
+    }
+
+    /// This process's part in a sharded run, as `PERF_SHARD` gives it. Loads are divided by
+    /// themselves; seeding, and anything else that the test does, happens on every shard.
+    pub fn shard(&self) -> Option<Shard> {
+        self.0.header.shard
     }
 
     /// The test's own subfolder of the run.
@@ -203,6 +210,11 @@ impl Test {
 
     /// Starts a process, on as many CPUs as the reference host has, and keeps its log and resources.
     pub(crate) fn spawn(&self, name: &str, command: Command, quit: bool) -> Result<Arc<Process>> {
+        if self.shard().is_some_and(|shard| shard.share.of > 1) {
+            crate::refuse!(
+                "a shard cannot start a {name}, or each would load its own; use `Server::at(url)`"
+            );
+        }
         let mut owned = lock(&self.0.owned);
         if self.is_stopping() {
             bail!("the test was stopped");

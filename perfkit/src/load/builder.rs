@@ -76,7 +76,8 @@ impl From<Capacity> for Load {
 
 impl Load {
     pub(crate) fn within(self, test: Test) -> Load<Test> {
-        Load { test, settings: self.settings }
+        let share = test.shard().map(|shard| shard.share).or(self.settings.share);
+        Load { test, settings: Settings { share, ..self.settings } }
     }
 }
 
@@ -123,7 +124,7 @@ impl<T> Load<T> {
         self
     }
 
-    /// Sends only this share of the arrivals.
+    /// Sends only this share of the arrivals. In a sharded run, each load has the run's share.
     pub fn shard(mut self, share: Share) -> Self {
         self.settings.share = Some(share);
         self
@@ -244,7 +245,8 @@ impl Settings {
     }
 
     fn check(&self, plan: &Plan, outline: &Outline) -> Result<()> {
-        let (threads, users) = (plan.threads, plan.shape.users());
+        plan.check_share()?;
+        let (threads, users) = (plan.threads, plan.share.below(plan.shape.users().into()) as u32);
         if plan.timeout.is_zero() {
             refuse!("a timeout of 0 would give up every request; write one such as `30s`");
         }

@@ -8,7 +8,7 @@ use tokio::sync::{mpsc, watch};
 use super::builder::Settings;
 use super::lane::{self, LaneEnd};
 use super::shared::{Control, Order};
-use super::{IdPrefix, Outline, Pulse, Setup, Shared, Step, spawn_runtime};
+use super::{IdPrefix, Outline, Pulse, Setup, Shared, Step, spawn_runtime, together};
 use crate::recorder::{Names, SeriesId};
 use crate::report::record::{Blame, Kind, LoadEnd};
 use crate::report::units::nanos;
@@ -55,12 +55,13 @@ pub(super) async fn run<S: Step>(
         .await?;
     }
     drop(ended);
+    let start = settings.start.max(together::await_start(test).await?);
     let (names, variants) = variants(&outline);
     let shared = test.recorder().begin_load(|number| Shared {
         number,
         test: test.clone(),
         plan,
-        start: settings.start.into_iter().fold(Instant::now() + HEAD_START, Instant::max),
+        start: start.into_iter().fold(Instant::now() + HEAD_START, Instant::max),
         prefix,
         data: settings.data,
         names,
@@ -68,6 +69,7 @@ pub(super) async fn run<S: Step>(
         control: Control::default(),
         examples: Default::default(),
     });
+    together::check_on_time(test, shared.number, &shared.plan);
     tracker.iter().try_for_each(|tracker| tracker.begin(&shared))?;
     let mut conductor =
         Conductor { shared: shared.clone(), tracker, cut_at: None, pulse: Pulse::default() };

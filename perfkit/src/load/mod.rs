@@ -18,6 +18,7 @@ mod results;
 mod shared;
 mod step;
 mod threads;
+mod together;
 mod user;
 mod worker;
 

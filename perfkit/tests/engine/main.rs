@@ -9,4 +9,5 @@ mod loads;
 mod metrics;
 mod requests;
 mod rig;
+mod shards;
 mod streams;

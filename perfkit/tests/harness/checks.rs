@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use libtest_mimic::{Arguments, Trial};
 use perfkit::Verdict;
-use perfkit::report::store::RunResult;
+use perfkit::report::store::{RunFolder, RunResult};
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 
@@ -179,6 +179,27 @@ fn a_test_waits_for_another_says_for_whom_and_not_for_ever() {
     assert_eq!((first.end(), patient.end()), (Some(101), Some(0)));
 }
 
+fn shards_on_one_host_run_together_and_start_no_server() {
+    let (dir, start_at) = (tempfile::tempdir().unwrap(), chrono::Utc::now().timestamp() + 4);
+    let (lock, start_at) = (dir.path().join("lock"), start_at.to_string());
+    let shard = |test, name| {
+        let lock = ("PERF_LOCK", lock.to_str().unwrap());
+        let place =
+            [("JOB_COMPLETION_INDEX", "1"), ("PERF_SHARD", name), ("PERF_START", &start_at)];
+        start(&[test], &[&place[..], &[lock]].concat())
+    };
+    let mut starter = shard("never_gets_a_server", "0/2");
+    let runs =
+        [shard("counts_steps", "0/2"), shard("counts_steps", "kubernetes/2")].map(|mut run| {
+            assert_eq!(run.end(), Some(0), "{}", run.read("output"));
+            RunFolder::open(&run.dir.path().join("run")).unwrap().load().unwrap()
+        });
+    let merged = perfkit::report::shard::merge(&runs, &dir.path().join("merged")).unwrap().result;
+    assert_eq!((merged.verdict, merged.tests[0].series["all"].ok), (Verdict::Pass, 100));
+    assert_eq!(starter.end(), Some(101));
+    assert!(starter.read("output").contains("a shard cannot start a server"));
+}
+
 fn a_bad_setting_is_one_clear_error_before_any_test() {
     let nobody = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
     let unreachable = format!("postgres://me:PLANTED@{nobody}/db");
@@ -228,6 +249,7 @@ pub fn main() -> ExitCode {
         the_time_limit_and_a_signal_work_on_a_test_that_blocks,
         each_red_test_says_why_and_does_not_stop_the_rest,
         a_test_waits_for_another_says_for_whom_and_not_for_ever,
+        shards_on_one_host_run_together_and_start_no_server,
         a_bad_setting_is_one_clear_error_before_any_test,
         listing_starts_nothing_and_a_name_that_matches_nothing_gets_the_nearest,
     ];

@@ -50,6 +50,11 @@ async fn never_gets_a_server(t: &Test) -> Result<()> {
     t.start(server("refuse")).await.map(drop)
 }
 
+async fn counts_steps(t: &Test) -> Result<()> {
+    let load = t.load(Profile::constant("100/s").window("1s")).require("count>=100");
+    load.run(async |_: &mut User| Ok(())).await
+}
+
 async fn measures_nothing(_: &Test) -> Result<()> {
     Ok(())
 }
@@ -64,6 +69,7 @@ mod entry {
         panics,
         loses_its_server,
         never_gets_a_server,
+        counts_steps,
         measures_nothing
     );
 

@@ -6,6 +6,7 @@ mod generator;
 mod outcomes;
 mod result;
 mod rules;
+mod shards;
 
 pub use confidence::Interval;
 pub use figures::{Figures, Footprint, Spread, WorstSecond};
@@ -31,23 +32,37 @@ pub fn judge(record: &Record) -> TestResult {
         }
         reasons.extend(generator::judge(load));
     }
-    let ladders = Ladder::all_of(record);
+    if shards::is_shard(record) {
+        checks.retain(|check| !shards::needs_the_whole(check));
+        let mut result = conclude(record, reasons, checks);
+        result.notes.push(shards::NOTE.to_owned());
+        return result;
+    }
+    let (ladders, unsound) = (Ladder::all_of(record), shards::is_unsound(record));
     checks.extend(ladders.iter().flat_map(|ladder| ladder.checks(record)));
-    reasons.extend(ladders.iter().filter_map(|ladder| ladder.reason(record)));
+    reasons.extend(ladders.iter().filter(|_| !unsound).filter_map(|ladder| ladder.reason(record)));
     checks.extend(rules::check_targets(record, &ladders));
     let analysis = Analysis::of(record, ladders);
     reasons.extend(analysis.reasons(record));
+    if unsound {
+        checks = checks.into_iter().map(shards::void).collect();
+    }
+    TestResult { analysis, ..conclude(record, reasons, checks) }
+}
+
+fn conclude(record: &Record, mut reasons: Vec<Reason>, checks: Vec<Check>) -> TestResult {
     // What cut a test short also explains the values that it never reached.
     let telling = |check: &&Check| check.observed.is_some() || !record.is_cut_short();
     reasons.extend(checks.iter().filter(telling).filter_map(Check::reason));
     reasons.extend(generator::judge_clock(record));
-    if reasons.is_empty() && record.names().is_empty() && record.measures.is_empty() {
+    let nothing = record.names().is_empty() && record.measures.is_empty();
+    if reasons.is_empty() && nothing && !shards::is_shard(record) {
         let message = "the test measured nothing: it recorded no sample and no value";
         reasons.push(Reason::server("no-samples", message));
     }
     // The server's reasons decide the verdict, so they lead.
     reasons.sort_by_key(|reason| reason.blame != Blame::Server);
-    TestResult { analysis, ..TestResult::new(record, reasons, checks) }
+    TestResult::new(record, reasons, checks)
 }
 
 fn ending(record: &Record) -> Vec<Reason> {

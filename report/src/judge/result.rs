@@ -10,6 +10,7 @@ use super::{Figures, Footprint, GeneratorHealth, Interval, figures, generator};
 use crate::analysis::Analysis;
 use crate::record::{Blame, ClockReading, Measure, Plan, Record, SampleFailure};
 use crate::rule::{Observed, Tripped};
+use crate::shard::ShardSummary;
 use crate::units::Limit;
 
 /// The answer to: did this build meet its target, and can the number be trusted?
@@ -152,6 +153,9 @@ pub struct TestResult {
     pub resources: BTreeMap<String, Footprint>,
     /// The clock that deliveries were timed from.
     pub clock: Option<ClockReading>,
+    /// The shards that it was merged from.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub shards: Vec<ShardSummary>,
     /// Facts about the set-up.
     pub facts: BTreeMap<String, String>,
     /// Remarks for the reader.
@@ -184,6 +188,7 @@ impl TestResult {
             generator: GeneratorHealth::of(record),
             resources: figures::of_resources(record),
             clock: record.clock,
+            shards: record.shards.clone(),
             facts: record.facts.clone(),
             notes: record.notes.iter().cloned().chain(generator::notes(record)).collect(),
             reasons,

@@ -8,6 +8,7 @@ use super::{
     Usage,
 };
 use crate::Result;
+use crate::shard::ShardSummary;
 
 const MOST_READINGS: usize = 3000;
 
@@ -94,6 +95,8 @@ pub struct Record {
     pub resources: BTreeMap<String, Resources>,
     /// The clock that deliveries were timed from.
     pub clock: Option<ClockReading>,
+    /// The shards that it was merged from.
+    pub shards: Vec<ShardSummary>,
     /// When and how it ended; `None` if it was killed.
     pub end: Option<(Duration, Ending)>,
 }
@@ -152,6 +155,7 @@ impl Record {
             Entry::Note(note) => self.notes.push(note),
             Entry::Usage(usage) => self.resources.entry(usage.of.clone()).or_default().push(usage),
             Entry::Clock(clock) => self.clock = Some(clock),
+            Entry::Shard(shard) => self.shards.push(*shard),
             Entry::End { at, ending } => self.end = Some((at, ending)),
         }
     }

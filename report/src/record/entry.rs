@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{ALL, Histogram, Plan, Tally};
 use crate::rule::Tripped;
+use crate::shard::ShardSummary;
 use crate::targets::Target;
 use crate::units::{Quantity, seconds};
 
@@ -51,6 +52,8 @@ pub enum Entry {
     Usage(Usage),
     /// The offset of the clock that deliveries were timed from.
     Clock(ClockReading),
+    /// One of the shards that a merged journal was made from.
+    Shard(Box<ShardSummary>),
     /// The last line.
     End {
         /// When, from the start of the test.

@@ -34,29 +34,32 @@ pub struct Second {
 impl Journal {
     /// Calls `visit` with each entry.
     pub fn entries(&self, mut visit: impl FnMut(Entry)) -> Result<()> {
+        self.read()?.try_for_each(|entry| entry.map(&mut visit))
+    }
+
+    /// The entries, each read as it is asked for.
+    pub(crate) fn read(&self) -> Result<Box<dyn Iterator<Item = Result<Entry>> + '_>> {
         let path = match self {
-            Self::Memory(entries) => {
-                entries.iter().cloned().for_each(visit);
-                return Ok(());
-            }
+            Self::Memory(entries) => return Ok(Box::new(entries.iter().cloned().map(Ok))),
             Self::File(path) => path,
         };
         let mut file = BufReader::new(std::fs::File::open(path).map_err(Error::at(path))?);
         let (mut line, mut number) = (Vec::new(), 0);
-        while file.read_until(b'\n', &mut line).map_err(Error::at(path))? > 0 {
+        let mut next = move || {
+            line.clear();
             number += 1;
+            file.read_until(b'\n', &mut line).map_err(Error::at(path))?;
             match serde_json::from_slice(&line) {
                 Ok(Entry::Start(start)) => {
                     check_format(path, start.format.into())?;
-                    visit(Entry::Start(start));
+                    Ok(Some(Entry::Start(start)))
                 }
-                Ok(entry) => visit(entry),
-                Err(_) if !line.ends_with(b"\n") => {}
+                Ok(entry) => Ok(Some(entry)),
+                Err(_) if !line.ends_with(b"\n") => Ok(None),
                 Err(cause) => refuse!("{}, line {number}, is damaged: {cause}", path.display()),
             }
-            line.clear();
-        }
-        Ok(())
+        };
+        Ok(Box::new(std::iter::from_fn(move || next().transpose())))
     }
 
     /// Calls `visit` with each second of each load; the seconds of one load come in order.

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::tally::Part;
 use super::{ALL, Cell};
 use crate::analysis::Probe;
+use crate::error::refuse;
 use crate::profile::{Shape, Share};
 use crate::rule::{Abort, Metric, Rule};
 use crate::units::{Limit, Op, Quantity, Unit, seconds};
@@ -84,6 +85,35 @@ impl Plan {
         let unruled = |default: &Rule| self.rules.iter().all(|rule| rule.metric != default.metric);
         let written = self.rules.iter().filter(|rule| rule.metric != Metric::Knee).cloned();
         written.chain(self.allowances().into_iter().filter(unruled)).collect()
+    }
+
+    /// Whether other processes send the rest of the load.
+    pub fn is_shard(&self) -> bool {
+        self.share.of > 1
+    }
+
+    /// The plan of all shards together.
+    pub(crate) fn whole(&self) -> Self {
+        Self { share: Share::WHOLE, ..self.clone() }
+    }
+
+    /// Refuses a load that cannot be divided among its shards.
+    pub fn check_share(&self) -> crate::Result<()> {
+        let (users, of) = (self.shape.users(), self.share.of);
+        match self.is_shard() {
+            true if self.shape.is_smoke() => {
+                refuse!("a smoke pass is not sharded; run it on one host")
+            }
+            true if self.probe.is_some() => {
+                refuse!(
+                    "a capacity search is not sharded, since each shard would search apart; use stages"
+                )
+            }
+            true if self.shape.is_closed() && u64::from(users) < of => {
+                refuse!("{of} shards need {of} users or more, and the load has {users}")
+            }
+            _ => Ok(()),
+        }
     }
 
     fn warmup_arrivals(&self) -> u64 {

@@ -4,7 +4,7 @@
 use anstyle::{AnsiColor, Style};
 
 use super::sheet::Sheet;
-use super::{capacity, overview};
+use super::{capacity, overview, shards};
 use crate::judge::{Spread, TestResult, Verdict};
 use crate::milestone::SignOff;
 use crate::record::{ALL, Kind, Plan};
@@ -35,6 +35,7 @@ pub(super) fn finish(lines: &[String]) -> String {
 pub fn plan(plan: &Plan) -> String {
     let mut lines = vec![labelled("load", &capacity::load(plan).unwrap_or_default())];
     lines.extend(plan.requests.iter().map(|request| labelled("sends", request)));
+    lines.extend(plan.is_shard().then(|| labelled("shard", &plan.share.to_string())));
     let count = match (plan.planned(), plan.planned_with_warmup()) {
         _ if plan.probe.is_some() => "as many as the search needs".to_owned(),
         (Some(window), Some(all)) if all > window => {
@@ -63,7 +64,10 @@ pub fn test(test: &TestResult) -> String {
     // Totals over stages of different loads describe none of them.
     let series = (!capacity::is_staged(test)).then(|| overview::series(&test.series));
     lines.extend(tables(
-        [capacity::stages(test), capacity::results(test)].into_iter().chain(series),
+        [capacity::stages(test), capacity::results(test)]
+            .into_iter()
+            .chain(series)
+            .chain([shards::sheet(test)]),
     ));
     lines.extend(details(test));
     lines.extend(health(test));

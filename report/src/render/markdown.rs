@@ -1,7 +1,7 @@
 //! Markdown, short enough for a pull-request comment or a CI job summary.
 
 use super::sheet::{Cell, Sheet};
-use super::{capacity, changes, overview};
+use super::{capacity, changes, overview, shards};
 use crate::compare::Comparison;
 use crate::judge::{TestResult, Verdict};
 use crate::store::RunResult;
@@ -116,6 +116,7 @@ fn test(test: &TestResult) -> Vec<Option<String>> {
         table(&capacity::stages(test)),
         table(&capacity::results(test)),
         table(&overview::series(&test.series)).filter(|_| !capacity::is_staged(test)),
+        table(&shards::sheet(test)),
         list(loads.chain(measures).chain(gates).chain(notes).map(|line| prose(&line))),
     ]
 }

@@ -10,6 +10,7 @@ pub mod markdown;
 mod overview;
 pub mod prometheus;
 pub mod seconds;
+mod shards;
 mod sheet;
 pub mod stage_csv;
 mod table;

@@ -44,6 +44,7 @@ pub(super) fn least_headroom(run: &RunResult) -> Option<String> {
 /// What sets a run apart from a plain one.
 pub(super) fn caveats(header: &Header) -> Vec<String> {
     let caveats = [
+        header.shard.map(|shard| format!("shard {}", shard.share)),
         header.quick.then(|| "quick run".to_owned()),
         header.fault.as_ref().map(|fault| format!("fault {fault}")),
     ];

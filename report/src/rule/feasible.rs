@@ -32,7 +32,7 @@ impl Rule {
         if limit.op.is_upper() || !bounded {
             return Ok(());
         }
-        match (metric, plan.planned(), most_per_second(plan)) {
+        match (metric, plan.whole().planned(), most_per_second(plan)) {
             (Metric::Count, Some(count), _) if !limit.admits(count as f64) => {
                 refuse!("rule `{self}` can never pass: the profile sends {}", show_count(count))
             }

@@ -13,7 +13,7 @@ pub use observe::{Evidence, Observed};
 pub use watch::{Abort, Tripped, Watch};
 
 use crate::record::{ALL, Percentile};
-use crate::units::Limit;
+use crate::units::{Limit, Unit};
 
 /// What a rule measures.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -67,6 +67,16 @@ pub struct Rule {
     pub limit: Limit,
     /// The series that it is measured on: `all` unless the rule names another.
     pub series: String,
+}
+
+impl Rule {
+    /// Whether the rule is on a sum over all shards, which one shard's part of it cannot meet.
+    pub(crate) fn is_on_a_total(&self) -> bool {
+        match self.metric {
+            Metric::Missed => self.limit.bound.unit == Unit::Count,
+            metric => matches!(metric, Metric::Count | Metric::Rps | Metric::Knee),
+        }
+    }
 }
 
 impl fmt::Display for Rule {

@@ -62,6 +62,7 @@ pub struct Watch {
     first_check: Duration,
     series: BTreeMap<String, (Option<Kind>, Tally)>,
     /// Arrivals still to be accounted for, warm-up included, where the profile fixes their number.
+    /// Those of other shards are among them, since they may all be perfect.
     unsettled: Option<u64>,
     /// Successes that have been seen, less those whose end has: an end comes with its own second.
     unended: i64,
@@ -80,7 +81,7 @@ impl Watch {
         Some(Self {
             first_check: (shape.warmup() + plan.abort_delay).max(hold.unwrap_or_default()),
             series: plan.rules.iter().map(|rule| (rule.series.clone(), <_>::default())).collect(),
-            unsettled: plan.planned_with_warmup(),
+            unsettled: plan.whole().planned_with_warmup(),
             unended: 0,
             plan: plan.clone(),
             steady,
@@ -113,6 +114,7 @@ impl Watch {
             let stop = match self.plan.abort {
                 // A total or a rate over a few seconds says nothing until it is out of reach.
                 Abort::Eager if rule.metric == Metric::Count => lost,
+                Abort::Eager if self.plan.is_shard() && rule.is_on_a_total() => lost,
                 Abort::Eager => lost || tally.scheduled() >= rule.fewest_samples(),
                 _ => lost,
             };
@@ -134,7 +136,7 @@ impl Watch {
         let to_come = match kind {
             Kind::Step => self.unsettled,
             // Deliveries trail their publications, so they are counted from the plan.
-            _ => self.plan.planned_with_warmup().zip(each).map(|(arrivals, each)| {
+            _ => self.plan.whole().planned_with_warmup().zip(each).map(|(arrivals, each)| {
                 arrivals.saturating_mul(each).saturating_sub(tally.scheduled())
             }),
         };

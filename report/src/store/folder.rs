@@ -151,7 +151,7 @@ impl RunFolder {
 }
 
 /// Replaces a file by atomic rename, so that a reader never sees half of it.
-pub(super) fn replace(
+pub(crate) fn replace(
     path: &Path,
     fill: impl FnOnce(&mut dyn Write) -> io::Result<()>,
 ) -> Result<()> {

@@ -5,6 +5,7 @@ use std::fmt;
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
+use crate::shard::Shard;
 use crate::targets::Targets;
 use crate::units::Quantity;
 
@@ -35,6 +36,17 @@ pub struct Header {
     pub command: Option<String>,
     /// The suite's required targets.
     pub targets: Option<Targets>,
+    /// Its part in a sharded run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shard: Option<Shard>,
+}
+
+impl Header {
+    /// The [`id`](Self::id) of a run with this start and key.
+    pub fn id(started: DateTime<Utc>, key: &str) -> String {
+        let time = started.to_rfc3339_opts(chrono::SecondsFormat::Secs, true);
+        format!("{}-{key}", time.replace(['-', ':'], ""))
+    }
 }
 
 /// A machine.

@@ -14,6 +14,7 @@ mod listing;
 mod reports;
 mod run;
 
+pub(crate) use folder::replace;
 pub use folder::{JOURNAL, RunFolder, latest, runs_root};
 pub use header::{Build, Header, Host};
 pub use history::History;

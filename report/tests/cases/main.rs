@@ -13,6 +13,7 @@ mod records;
 mod rules;
 mod scenes;
 mod search;
+mod shards;
 mod stopping;
 mod stored;
 mod units;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use perfkit_report::judge::{TestResult, judge};
-use perfkit_report::profile::{Profile, Schedule, Share};
+use perfkit_report::profile::{Profile, Schedule};
 use perfkit_report::record::*;
 
 pub const MS: u64 = 1_000_000;
@@ -29,7 +29,7 @@ pub fn plan(profile: &str, rules: &[&str]) -> Plan {
 pub fn ticks(plan: &Plan, mut fate: impl FnMut(u64, u64) -> Fate) -> Vec<Tick> {
     let mut cells: BTreeMap<(u32, u16), Tally> = BTreeMap::new();
     let second = |nanos: u64| (nanos / 1_000_000_000) as u32;
-    for due in Schedule::new(&plan.shape, 1, Share::WHOLE) {
+    for due in Schedule::new(&plan.shape, 1, plan.share) {
         let tally = cells.entry((second(due.at), due.segment)).or_default();
         let (lag, service) = match fate(due.number, due.at) {
             Fate::Ok(service) => (0, service),

@@ -7,7 +7,7 @@ use super::{distribution, over_time, setting, stages};
 use crate::judge::{Check, Gate, TestResult, Verdict};
 use crate::record::{ALL, DELIVERY, Kind, Record};
 use crate::render::sheet::{Cell, Sheet};
-use crate::render::{capacity, overview};
+use crate::render::{capacity, overview, shards};
 use crate::rule::Rule;
 use crate::units::{Quantity, Unit, show_count, show_duration};
 
@@ -44,6 +44,7 @@ pub(super) fn section(test: &TestResult, record: &Record) -> Markup {
         } @else if let Some(knee) = capacity::knee(test) {
             (titled("Figures at the knee", &overview::series(&knee.series)))
         }
+        (titled("Shards", &shards::sheet(test)))
         (outcomes(test))
         (titled("Sample failures", &failures(test)))
         h3 { "Generator and set-up" }
