@@ -124,7 +124,8 @@ impl<T> Load<T> {
         self
     }
 
-    /// Sends only this share of the arrivals. In a sharded run, each load has the run's share.
+    /// Plans only this share of the arrivals. In a run that `PERF_SHARD` shards, every load has
+    /// the run's share already; only such runs can be merged.
     pub fn shard(mut self, share: Share) -> Self {
         self.settings.share = Some(share);
         self
