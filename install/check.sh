@@ -10,6 +10,8 @@ trap '[[ -z $server ]] || kill "$server"; rm -rf "$work"' EXIT
 
 # Every build is unoptimised and shares one target directory, so each dependency is built once.
 export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$root/target}/install-check
+# Cargo takes an earlier check's build of a git source for fresh, whatever its commit.
+rm -rf "$CARGO_TARGET_DIR"/debug/.fingerprint/perfkit-*
 cat >"$work/cheap.toml" <<'END'
 [profile.dev]
 debug = false
