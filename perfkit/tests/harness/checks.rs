@@ -189,11 +189,11 @@ fn shards_on_one_host_run_together_and_start_no_server() {
         start(&[test], &[&place[..], &[lock]].concat())
     };
     let mut starter = shard("never_gets_a_server", "0/2");
-    let runs =
-        [shard("counts_steps", "0/2"), shard("counts_steps", "kubernetes/2")].map(|mut run| {
-            assert_eq!(run.end(), Some(0), "{}", run.read("output"));
-            RunFolder::open(&run.dir.path().join("run")).unwrap().load().unwrap()
-        });
+    let mut shards = [shard("counts_steps", "0/2"), shard("counts_steps", "kubernetes/2")];
+    let runs = shards.each_mut().map(|run| {
+        assert_eq!(run.end(), Some(0), "{}", run.read("output"));
+        RunFolder::open(&run.dir.path().join("run")).unwrap().load().unwrap()
+    });
     let merged = perfkit::report::shard::merge(&runs, &dir.path().join("merged")).unwrap().result;
     assert_eq!((merged.verdict, merged.tests[0].series["all"].ok), (Verdict::Pass, 100));
     assert_eq!(starter.end(), Some(101));
