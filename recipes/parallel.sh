@@ -5,4 +5,5 @@
 #     recipes/parallel.sh http://localhost:8080/checkout --rate 2000/s --duration 30s
 
 # With -I, only @@ is replaced, and `{}` in a body is left alone.
-parallel -j0 -q -I @@ perfkit run "$@" --shard @@/4 --start-at $(($(date +%s) + 5)) --out shards/@@ ::: 0 1 2 3 >/dev/null; perfkit merge shards/* --out merged
+# The folder is named after the start, so an earlier run is never merged in place of this one.
+t=$(($(date +%s) + 5)); parallel -j0 -q -I @@ perfkit run "$@" --shard @@/4 --start-at $t --out perf-$t/shards/@@ ::: 0 1 2 3 >/dev/null; perfkit merge perf-$t/shards/* --out perf-$t/merged
