@@ -15,6 +15,8 @@ pub struct Phases {
     pub window: Duration,
     /// The longest wait for what the window still owes.
     pub drain: Duration,
+    /// How long after the window's end an answer still counts towards the load being held.
+    pub grace: Duration,
     /// The fewest samples that the window must give.
     pub min_samples: u64,
 }
@@ -31,7 +33,13 @@ impl Phases {
 
     const fn seconds(warmup: u64, window: u64, min_samples: u64) -> Self {
         let (warmup, window) = (Duration::from_secs(warmup), Duration::from_secs(window));
-        Self { warmup, window, drain: Duration::from_secs(30), min_samples }
+        Self {
+            warmup,
+            window,
+            drain: Duration::from_secs(30),
+            grace: Duration::from_secs(1),
+            min_samples,
+        }
     }
 
     /// Refuses a window too short to give the minimum at `samples_per_second`.

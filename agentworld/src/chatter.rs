@@ -17,9 +17,8 @@ use crate::{World, gates};
 
 /// The name of the messages' series.
 const SERIES: &str = "POST /v1/messages";
-/// The load is held if this share of the window is answered by [`GRACE`] after its end.
+/// The load is held if this share of the window is answered by its grace after its end.
 const HELD_PERCENT: u64 = 99;
-const GRACE: Duration = Duration::from_secs(1);
 
 type Recipients = dyn Fn(Turn) -> Option<Audience> + Send + Sync;
 
@@ -130,7 +129,8 @@ impl Log {
 
     fn answered(&self, arrival: &Arrival, answer: Result<&Response, &Failure>) -> Result<()> {
         let start = arrival.due() - Duration::from_secs(arrival.number()) / MESSAGE_RATE;
-        let in_time = start.elapsed() <= self.phases.warmup + self.phases.window + GRACE;
+        let in_time =
+            start.elapsed() <= self.phases.warmup + self.phases.window + self.phases.grace;
         // Any other failure is a broken connection or the generator's, and has its own code.
         let counts = answer.map_or_else(
             |failure| {
@@ -172,11 +172,11 @@ impl Log {
 
     fn check_held(&self) {
         let State { sent, unanswered, .. } = &*self.state();
-        let late = unanswered.len() as u64;
+        let (late, grace) = (unanswered.len() as u64, self.phases.grace);
         if let Some(first) = unanswered.first().filter(|_| late * 100 > sent * (100 - HELD_PERCENT))
         {
             let message = format_args!(
-                "{late} of the window's {sent} messages had no answer by {GRACE:?} after its end; \
+                "{late} of the window's {sent} messages had no answer by {grace:?} after its end; \
                  the first is message {first}"
             );
             self.test.finding("load-not-held", message);

@@ -19,6 +19,9 @@ const PATIENCE: Duration = Duration::from_secs(30);
 /// Time for both loads to get their threads ready, so that they start as one.
 const HEAD_START: Duration = Duration::from_millis(50);
 
+/// More than any test sends, so that a wild version costs no time to check.
+const MOST_VERSIONS: u64 = 100_000;
+
 /// A world's runs, each running and watched.
 pub struct LiveRuns<'a> {
     world: &'a World,
@@ -115,7 +118,19 @@ impl<'a> LiveRuns<'a> {
         test.phase("checking viewers");
         let check = async |run: &LiveRun| {
             match run.people[0].run(run.id).await {
-                Ok(stored) => run.viewers.iter().for_each(|viewer| viewer.compare(test, &stored)),
+                Ok(stored) => {
+                    run.viewers.iter().for_each(|viewer| viewer.compare(test, &stored));
+                    // Viewers would also agree with a server that counts patches and drops them.
+                    if !fakeadapter::is_patched_to(
+                        &stored.content,
+                        stored.version.min(MOST_VERSIONS),
+                    ) {
+                        test.finding(
+                            "diverged",
+                            format_args!("{} does not hold what its patches put there", run.id),
+                        );
+                    }
+                }
                 Err(why) => {
                     test.finding("diverged", format_args!("{} cannot be read: {why:#}", run.id))
                 }

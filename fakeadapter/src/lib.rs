@@ -5,5 +5,5 @@ mod script;
 mod verifier;
 
 pub use adapter::{Adapter, Runs};
-pub use script::patch;
+pub use script::{is_patched_to, patch};
 pub use verifier::{Rejection, Verifier};

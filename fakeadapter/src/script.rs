@@ -20,6 +20,13 @@ pub fn patch(base_version: u64) -> Patch {
     Patch(vec![PatchOperation::Add(AddOperation { path, value })])
 }
 
+/// Whether a run's content holds just what the patches up to this version put there.
+pub fn is_patched_to(content: &serde_json::Value, version: u64) -> bool {
+    let mut expected = json!({});
+    let applies = (0..version).all(|base| json_patch::patch(&mut expected, &patch(base)).is_ok());
+    applies && (version == 0 || content["steps"] == expected["steps"])
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -31,5 +38,6 @@ mod tests {
         let steps = content["steps"].as_array().unwrap().iter();
         let lines: Vec<_> = steps.map(|step| step["lines"].as_array().unwrap().len()).collect();
         assert_eq!(lines, [4, 4, 1]);
+        assert!(is_patched_to(&content, 9) && !is_patched_to(&content, 10));
     }
 }

@@ -14,10 +14,13 @@ use perfkit::report::units::parse_duration;
 fn main() -> perfkit::Result<ExitCode> {
     let server = std::env::current_exe()?.with_file_name("reference-server");
     let launch = Launch { settings: std::env::var("BRIEF_SETTINGS").ok(), ..perf::launch(server) };
+    let holds_back = std::env::var("PERF_FAULT").is_ok_and(|fault| fault == "load-not-held");
     let phases = Phases {
         warmup: Duration::from_millis(500),
         window: Duration::from_secs(1),
         drain: parse_duration(&std::env::var("BRIEF_DRAIN").unwrap_or_else(|_| "30s".to_owned()))?,
+        // A stall of a busy host must trip no gate, unless it is this one that is being proved.
+        grace: Duration::from_secs(if holds_back { 1 } else { 30 }),
         min_samples: 20,
     };
     let scale = Scale { agents: phases, chat: phases, ..Scale::QUICK };

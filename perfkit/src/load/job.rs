@@ -126,26 +126,23 @@ impl Job {
         let deadline = user.arrival.due() + self.deadline;
         let is =
             |states: &[String], state: &str| states.iter().any(|s| s.eq_ignore_ascii_case(state));
-        let mut state = "submitted".to_owned();
-        let polling = async {
-            loop {
-                tokio::time::sleep(self.every).await;
-                let answer = user.send(&self.poll).await.map_err(Failure::of_step)?;
-                state = self.state.take(&answer).map_err(Failure::of_step)?;
-                if is(&self.done, &state) {
-                    return Ok(answer);
-                } else if is(&self.failed, &state) {
-                    let message = format!("the job ended as `{}`", excerpt(&state, 100));
-                    return Err(answer.explain(Failure::new(Class::Check, message), []));
-                }
+        loop {
+            // The last poll is at the deadline itself.
+            let next = (Instant::now() + self.every).min(deadline);
+            tokio::time::sleep_until(next.into()).await;
+            let answer = user.send(&self.poll).await.map_err(Failure::of_step)?;
+            let state = self.state.take(&answer).map_err(Failure::of_step)?;
+            if is(&self.done, &state) {
+                return Ok(answer);
+            } else if is(&self.failed, &state) {
+                let message = format!("the job ended as `{}`", excerpt(&state, 100));
+                return Err(answer.explain(Failure::new(Class::Check, message), []));
+            } else if next == deadline {
+                let (state, deadline) = (excerpt(&state, 100), show_duration(self.deadline));
+                let message = format!("the job was still `{state}` at its deadline of {deadline}");
+                return Err(Failure::new(Class::Timeout, message));
             }
-        };
-        let ended = tokio::time::timeout_at(deadline.into(), polling).await;
-        ended.unwrap_or_else(|_| {
-            let (state, deadline) = (excerpt(&state, 100), show_duration(self.deadline));
-            let message = format!("the job was still `{state}` at its deadline of {deadline}");
-            Err(Failure::new(Class::Timeout, message))
-        })
+        }
     }
 }
 

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Flag, median, strain};
 use crate::judge::Spread;
-use crate::record::{ALL, LoadRecord, Record, Resources, Tally};
+use crate::record::{ALL, DELIVERY, LoadRecord, Record, Resources, Tally};
 use crate::units::{Quantity, show_duration, show_number};
 
 const SHORTEST: Duration = Duration::from_secs(10);
@@ -68,15 +68,13 @@ pub(super) fn of(record: &Record) -> Option<(Soak, Vec<Flag>)> {
     let blocks = &load.timelines.get(ALL)?.blocks;
     let (early, late) = blocks.split_at(blocks.len() / 2);
     let (first, second) = (Half::of(early), Half::of(late));
-    let mut flags = Vec::new();
-    if let Some((before, after)) = first.p95_ms.zip(second.p95_ms)
-        && after > (before * MOST_P95_GROWTH).max(before + LEAST_P95_GROWTH_MS)
-        && beyond_noise(early, late)
-    {
-        let (before, after) = (Quantity::ms(before), Quantity::ms(after));
-        let message = format!("p95 grew from {before} in the first half to {after} in the second");
-        flags.push(Flag::new("latency-growth", message));
-    }
+    let mut flags = Vec::from_iter(growth("p95", blocks));
+    let deliveries = record
+        .loads
+        .iter()
+        .filter(|load| is_steady(load))
+        .filter_map(|load| load.timelines.get(DELIVERY));
+    flags.extend(deliveries.filter_map(|timeline| growth("the p95 of delivery", &timeline.blocks)));
     for (code, what, before, after) in [
         ("error-drift", "errors", first.error_percent, second.error_percent),
         ("throttle-drift", "429s", first.throttle_percent, second.throttle_percent),
@@ -90,6 +88,19 @@ pub(super) fn of(record: &Record) -> Option<(Soak, Vec<Flag>)> {
     }
     flags.extend(strain::servers(record).filter_map(|(name, usage)| leak(name, usage, load)));
     Some((Soak { load: number, first, second }, flags))
+}
+
+fn growth(what: &str, blocks: &[Tally]) -> Option<Flag> {
+    let (early, late) = blocks.split_at(blocks.len() / 2);
+    let (before, after) = (Half::of(early).p95_ms?, Half::of(late).p95_ms?);
+    let grew = after > (before * MOST_P95_GROWTH).max(before + LEAST_P95_GROWTH_MS);
+    (grew && beyond_noise(early, late)).then(|| {
+        let (before, after) = (Quantity::ms(before), Quantity::ms(after));
+        Flag::new(
+            "latency-growth",
+            format!("{what} grew from {before} in the first half to {after} in the second"),
+        )
+    })
 }
 
 /// A rank-sum test on the slices' own p95s, at about one chance in a hundred. Ranks keep one

@@ -94,7 +94,7 @@ impl Stage {
         stage.reasons = if length < segment.length || unsettled {
             vec![Reason::generator("incomplete", "the run ended before this stage did")]
         } else {
-            stage.reasons(load, &objective)
+            stage.reasons(record, &objective)
         };
         stage.verdict = Verdict::of(&stage.reasons);
         stage
@@ -115,15 +115,29 @@ impl Stage {
             series: self.totals(record).and_then(|totals| totals.get(&rule.series)),
             steady: self.length,
             health: &load.stage_health(self.index()),
-            saturated: judge::is_saturated(load),
+            saturated: self.is_saturated(record),
         };
         Check { load: Some(self.load), ..check_rule(record, rule, &subject, None) }
     }
 
-    fn reasons(&self, load: &LoadRecord, objective: &[Rule]) -> Vec<Reason> {
+    /// A load's own figure is a mean over all its stages, in which the top one is lost.
+    fn is_saturated(&self, record: &Record) -> bool {
+        let load = &record.loads[self.load];
+        let start = load.start + self.start;
+        let cpu = || {
+            let readings =
+                record.resources.get("generator")?.covering(&(start..start + self.length));
+            readings.last()?.cpu_percent_since(readings.first()?)
+        };
+        judge::is_saturated(load)
+            || cpu().is_some_and(|cpu| cpu >= 95.0 * f64::from(load.plan.threads))
+    }
+
+    fn reasons(&self, record: &Record, objective: &[Rule]) -> Vec<Reason> {
+        let load = &record.loads[self.load];
         let lag = judge::lagged(&load.stage_health(self.index()));
         // A generator with no CPU to spare reads its answers late, which looks like a slow server.
-        let slow = |reason: Reason| match judge::is_saturated(load) {
+        let slow = |reason: Reason| match self.is_saturated(record) {
             true => Reason::generator(
                 "generator-lag",
                 format!("{}; {}", reason.message, judge::SATURATED),

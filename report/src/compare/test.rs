@@ -125,6 +125,7 @@ impl<'a> Pairing<'a> {
         }
         test.changes.extend(values::knee(&self.results, terms));
         test.changes.extend(values::measures(&self.results, terms));
+        test.differences.extend(values::one_sided(&self.results));
         self.conclude(&mut test);
         test
     }

@@ -55,6 +55,15 @@ pub(super) fn measures(sides: &Sides<'_>, terms: Terms) -> Vec<Change> {
     names.into_iter().filter_map(change).collect()
 }
 
+/// A line for each value that only one side measured.
+pub(super) fn one_sided(sides: &Sides<'_>) -> Vec<String> {
+    let [before, after]: [BTreeSet<_>; 2] = sides.each_ref().map(|side| {
+        side.iter().flat_map(|test| &test.measures).map(|measure| &measure.name).collect()
+    });
+    let gone = before.difference(&after).map(|name| format!("only before: {name}"));
+    gone.chain(after.difference(&before).map(|name| format!("only after: {name}"))).collect()
+}
+
 pub(super) fn knee(sides: &Sides<'_>, terms: Terms) -> Option<Change> {
     let mut knees = medians(sides, |test| {
         let knee = test.analysis.knee.as_ref()?;
