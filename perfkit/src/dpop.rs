@@ -92,7 +92,7 @@ impl DpopKey {
     }
 
     /// The public key's SHA-256 thumbprint, which a token is bound to.
-    pub fn thumbprint(&self) -> String {
+    pub(crate) fn thumbprint(&self) -> String {
         thumbprint(&self.0.x, &self.0.y)
     }
 }

@@ -30,6 +30,7 @@
 //! | time delivery to other connections | [`Fanout`], or a [`Tracker`] for a protocol of your own |
 //! | report what only you can judge | [`Test::finding`], [`Test::measure`] |
 
+mod builder;
 mod clock;
 #[cfg(feature = "database")]
 mod database;

@@ -161,7 +161,7 @@ pub struct Row {
 
 impl Row {
     /// Whether the target was met and the path behaved. Missing is not green.
-    pub fn is_green(&self) -> bool {
+    pub(crate) fn is_green(&self) -> bool {
         self.verdict == Some(Verdict::Pass)
     }
 

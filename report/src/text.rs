@@ -108,7 +108,7 @@ pub fn printable(text: &str) -> String {
 }
 
 /// The text as a CSV cell that a spreadsheet shows, and does not run as a formula.
-pub fn spreadsheet_text(text: &str) -> String {
+pub(crate) fn spreadsheet_text(text: &str) -> String {
     let formula = text.trim_start().starts_with(['=', '+', '-', '@']);
     format!("{}{}", if formula { "'" } else { "" }, printable(text))
 }

@@ -2,6 +2,7 @@
 
 use std::convert::Infallible;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use axum::Router;
 use axum::body::Body;
@@ -16,6 +17,7 @@ use tokio::sync::broadcast;
 pub const TOKEN: &str = "planted-login-token";
 const WORDS: &str =
     "data: {}\n\ndata: {\"word\":\"a\"}\n\ndata: {\"word\":\"b\"}\n\ndata: [DONE]\n\n";
+const METRICS: &str = "process_cpu_seconds_total 1\nprocess_resident_memory_bytes 4096\n";
 
 #[derive(Clone)]
 pub struct Seen {
@@ -43,6 +45,11 @@ impl Shop {
         let app = Router::new()
             .route("/fast", get(""))
             .route("/words", get(WORDS))
+            .route("/three", get(r#"{"items":[1,2,3]}"#))
+            .route("/sluggish", get(async || tokio::time::sleep(Duration::from_millis(400)).await))
+            .route("/jobs", post(async || ([("x-job", "7")], "")))
+            .route("/jobs/7", get(r#"{"state":"ready"}"#))
+            .route("/metrics", get(METRICS))
             .route("/rooms/{room}", post(publish).get(events))
             .route("/socket", get(socket))
             .fallback(answer)

@@ -265,7 +265,7 @@ impl Recipient {
     }
 
     /// Counts a frame that holds no id of this run.
-    pub fn pass_over(&self) {
+    pub(crate) fn pass_over(&self) {
         let mut state = lock(&self.tracker.0);
         state.other_frames += u64::from(state.load.is_some());
     }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::finder::Key;
 use super::pointer::Pointer;
+use crate::builder::Builder;
 use crate::http::{Escape, Place, Template};
 use crate::report::units::IntoDuration;
 use crate::{Data, Request, Result, refuse, report};
@@ -55,14 +56,6 @@ impl Subscription {
             sequence: None,
             mistake: None,
         }
-    }
-
-    fn set<V>(mut self, value: report::Result<V>, assign: impl FnOnce(&mut Self, V)) -> Self {
-        match value {
-            Ok(value) => assign(&mut self, value),
-            Err(mistake) => drop(self.mistake.get_or_insert(mistake)),
-        }
-        self
     }
 
     /// The number of rooms, each with its own subscribers. Publications go to each in turn.
@@ -154,5 +147,11 @@ impl Subscription {
             frame.check(Place::Subscription, data)?;
         }
         Ok(())
+    }
+}
+
+impl Builder for Subscription {
+    fn mistake(&mut self) -> &mut Option<report::Error> {
+        &mut self.mistake
     }
 }

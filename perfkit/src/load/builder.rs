@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::{Capacity, Outline, Step, capacity, conduct};
+use crate::builder::Builder;
 use crate::recorder::Names;
 use crate::report::analysis::{Knee, Ladder, Probe, Stage};
 use crate::report::judge::{Check, Figures, check_rules};
@@ -70,7 +71,7 @@ impl From<Profile> for Load {
 impl From<Capacity> for Load {
     fn from(capacity: Capacity) -> Self {
         let load = Self::from(Profile::default());
-        load.set(capacity.first_probe(), |settings, probe| settings.probe = Some(probe))
+        load.set(capacity.first_probe(), |load, probe| load.settings.probe = Some(probe))
     }
 }
 
@@ -82,17 +83,9 @@ impl Load {
 }
 
 impl<T> Load<T> {
-    fn set<V>(mut self, value: report::Result<V>, assign: impl FnOnce(&mut Settings, V)) -> Self {
-        match value {
-            Ok(value) => assign(&mut self.settings, value),
-            Err(mistake) => drop(self.settings.mistake.get_or_insert(mistake)),
-        }
-        self
-    }
-
     /// Adds a rule, such as `p99<150ms` or `error-rate<1% for GET /search`.
     pub fn require(self, rule: &str) -> Self {
-        self.set(rule.parse(), |settings, rule| settings.rules.push(rule))
+        self.set(rule.parse(), |load, rule| load.settings.rules.push(rule))
     }
 
     /// Adds a rule that has been parsed already.
@@ -103,12 +96,12 @@ impl<T> Load<T> {
 
     /// How long after its due time an arrival, or a delivery of it, is given up. 30 s by default.
     pub fn timeout(self, timeout: impl IntoDuration) -> Self {
-        self.set(timeout.into_duration(), |settings, timeout| settings.timeout = Some(timeout))
+        self.set(timeout.into_duration(), |load, timeout| load.settings.timeout = Some(timeout))
     }
 
     /// How long after the profile's end arrivals may still finish. The timeout by default.
     pub fn drain(self, drain: impl IntoDuration) -> Self {
-        self.set(drain.into_duration(), |settings, drain| settings.drain = Some(drain))
+        self.set(drain.into_duration(), |load, drain| load.settings.drain = Some(drain))
     }
 
     /// Caps the steps in flight, and so the connections. An arrival that finds none free waits,
@@ -139,7 +132,7 @@ impl<T> Load<T> {
 
     /// How long after the warm-up rules are first checked.
     pub fn abort_delay(self, delay: impl IntoDuration) -> Self {
-        self.set(delay.into_duration(), |settings, delay| settings.abort_delay = delay)
+        self.set(delay.into_duration(), |load, delay| load.settings.abort_delay = delay)
     }
 
     /// Names the series of a closure's arrivals. It is `step` by default.
@@ -169,6 +162,12 @@ impl<T> Load<T> {
     /// Checks everything that can be checked without sending, and says what would be done.
     pub fn plan(&self, step: &impl Step) -> Result<Plan> {
         Ok(self.settings.plan(step)?.0)
+    }
+}
+
+impl<T> Builder for Load<T> {
+    fn mistake(&mut self) -> &mut Option<report::Error> {
+        &mut self.settings.mistake
     }
 }
 

@@ -58,7 +58,7 @@ impl Failure {
 
     /// Whether the server is known not to have acted: it answered with an error status, or the
     /// request never reached it. After a timeout or a broken connection it may have.
-    pub fn was_refused(&self) -> bool {
+    pub(crate) fn was_refused(&self) -> bool {
         self.refused
     }
 

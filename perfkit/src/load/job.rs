@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::results::Pointer;
 use super::{Arrival, Failure, Outline, Step, User};
+use crate::builder::Builder;
 use crate::http::{Place, Rendered};
 use crate::report::record::Class;
 use crate::report::text::excerpt;
@@ -72,14 +73,6 @@ impl Job {
         }
     }
 
-    fn set<V>(mut self, value: report::Result<V>, assign: impl FnOnce(&mut Self, V)) -> Self {
-        match value {
-            Ok(value) => assign(&mut self, value),
-            Err(mistake) => drop(self.mistake.get_or_insert(mistake)),
-        }
-        self
-    }
-
     /// Where the submission's answer has the job's id, as a [`Capture`]. `/id` by default.
     pub fn id_at(self, capture: &str) -> Self {
         self.set(capture.parse(), |job, capture| job.id = capture)
@@ -143,6 +136,12 @@ impl Job {
                 return Err(Failure::new(Class::Timeout, message));
             }
         }
+    }
+}
+
+impl Builder for Job {
+    fn mistake(&mut self) -> &mut Option<report::Error> {
+        &mut self.mistake
     }
 }
 

@@ -49,7 +49,7 @@ pub struct Stage {
 
 impl Stage {
     /// The stages of a load that began, judged. A load without stages has none.
-    pub fn all_of(record: &Record, load: usize) -> Vec<Self> {
+    pub(crate) fn all_of(record: &Record, load: usize) -> Vec<Self> {
         let segments = record.loads.get(load).into_iter().flat_map(|l| &l.plan.shape.segments);
         let stages = segments.filter_map(|segment| match segment.phase {
             Phase::Stage(index) if segment.start < record.loads[load].stopped() => {

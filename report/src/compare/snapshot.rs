@@ -134,7 +134,7 @@ impl Window {
     }
 
     /// The seconds that the slice of this index covers.
-    pub fn seconds_in(&self, index: usize) -> u32 {
+    pub(crate) fn seconds_in(&self, index: usize) -> u32 {
         let start = (index as u32).saturating_mul(self.slice_seconds);
         self.seconds.saturating_sub(start).min(self.slice_seconds)
     }

@@ -34,7 +34,7 @@ pub struct Spread {
 
 impl Spread {
     /// The distribution of successes and, above them, the arrivals that were given up.
-    pub fn ranked(successes: &Histogram, given_up: &Histogram) -> Self {
+    pub(crate) fn ranked(successes: &Histogram, given_up: &Histogram) -> Self {
         let mut at_least = Vec::new();
         let mut read = |metric: Metric| {
             let observed = metric.latency(successes, given_up)?;
@@ -59,7 +59,7 @@ impl Spread {
     }
 
     /// The names of the figures that [`shown`](Self::shown) gives.
-    pub const SHOWN: [&str; 5] = ["mean", "p50", "p95", "p99", "max"];
+    pub(crate) const SHOWN: [&str; 5] = ["mean", "p50", "p95", "p99", "max"];
 
     /// The main figures as text: `≥` marks a lower bound, and `-` no samples.
     pub fn shown(&self) -> [String; 5] {

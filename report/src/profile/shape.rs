@@ -160,7 +160,7 @@ impl Shape {
     }
 
     /// Whether each stage is judged apart.
-    pub fn is_staged(&self) -> bool {
+    pub(crate) fn is_staged(&self) -> bool {
         self.segments.iter().any(|segment| matches!(segment.phase, Phase::Stage(_)))
     }
 
@@ -181,7 +181,7 @@ impl Shape {
     }
 
     /// Arrivals a second, or users, at this moment.
-    pub fn level_at(&self, moment: Duration) -> f64 {
+    pub(crate) fn level_at(&self, moment: Duration) -> f64 {
         self.segment_at(moment).map_or(0.0, |index| {
             let segment = &self.segments[index];
             let (from, to) = segment.level.ends();

@@ -55,7 +55,7 @@ impl Resources {
     }
 
     /// The readings that cover a span of the test: those in it, and the nearest on each side.
-    pub fn covering(&self, span: &std::ops::Range<Duration>) -> &[Usage] {
+    pub(crate) fn covering(&self, span: &std::ops::Range<Duration>) -> &[Usage] {
         let first = self.readings.partition_point(|usage| usage.at <= span.start).saturating_sub(1);
         let last = self.readings.partition_point(|usage| usage.at < span.end) + 1;
         self.readings.get(first..last.min(self.readings.len())).unwrap_or_default()
@@ -64,7 +64,7 @@ impl Resources {
 
 impl Usage {
     /// The CPU used since an earlier reading, as a percentage of one core.
-    pub fn cpu_percent_since(&self, earlier: &Self) -> Option<f64> {
+    pub(crate) fn cpu_percent_since(&self, earlier: &Self) -> Option<f64> {
         let elapsed = self.at.checked_sub(earlier.at).filter(|elapsed| !elapsed.is_zero())?;
         Some(self.cpu.saturating_sub(earlier.cpu).div_duration_f64(elapsed) * 100.0)
     }
@@ -188,7 +188,7 @@ impl Record {
     }
 
     /// Whether the test stopped before its own end, for any reason.
-    pub fn is_cut_short(&self) -> bool {
+    pub(crate) fn is_cut_short(&self) -> bool {
         !matches!(self.end, Some((_, Ending::Finished)))
     }
 

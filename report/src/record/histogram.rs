@@ -113,7 +113,7 @@ impl Histogram {
     }
 
     /// The highest time of each bucket that has samples, and their number, in rising order.
-    pub fn buckets(&self) -> Vec<(u64, u64)> {
+    pub(crate) fn buckets(&self) -> Vec<(u64, u64)> {
         if let Some(dense) = &self.dense {
             let recorded = dense.iter_recorded();
             return recorded.map(|at| (at.value_iterated_to(), at.count_at_value())).collect();
@@ -154,7 +154,7 @@ impl Histogram {
     }
 
     /// The sample of this rank, counted from 1; never too high.
-    pub fn floor_at_rank(&self, rank: u64) -> Option<u64> {
+    pub(crate) fn floor_at_rank(&self, rank: u64) -> Option<u64> {
         self.bucket_at(rank).map(|top| EMPTY.lowest_equivalent(top).max(self.min))
     }
 

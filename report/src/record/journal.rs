@@ -113,7 +113,7 @@ impl Sorter {
         self.close_before((tick.at.as_secs() as u32).saturating_sub(self.patience), visit);
     }
 
-    pub fn close_before(&mut self, end: u32, visit: &mut impl FnMut(Second)) {
+    pub(crate) fn close_before(&mut self, end: u32, visit: &mut impl FnMut(Second)) {
         while let Some(first) = self.open.first_entry().filter(|first| *first.key() < end) {
             let (second, series) = first.remove_entry();
             self.closed = second + 1;

@@ -109,7 +109,7 @@ impl LoadRecord {
     }
 
     /// When it stopped offering load, from its start.
-    pub fn stopped(&self) -> Duration {
+    pub(crate) fn stopped(&self) -> Duration {
         self.end.as_ref().map_or(self.last_tick, |end| end.stopped).min(self.plan.shape.length())
     }
 
@@ -124,7 +124,7 @@ impl LoadRecord {
     }
 
     /// Whether it ran to the end of its profile.
-    pub fn is_complete(&self) -> bool {
+    pub(crate) fn is_complete(&self) -> bool {
         self.end.as_ref().is_some_and(|end| !end.cut_short)
     }
 }

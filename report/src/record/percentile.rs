@@ -31,7 +31,7 @@ impl Percentile {
     }
 
     /// The share of samples at or below it, between 0 and 1.
-    pub fn fraction(self) -> f64 {
+    pub(crate) fn fraction(self) -> f64 {
         self.0 as f64 / WHOLE as f64
     }
 

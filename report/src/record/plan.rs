@@ -81,14 +81,14 @@ impl Plan {
     }
 
     /// What each stage is held to: the rules, but for those on the knee, and the allowances.
-    pub fn objective(&self) -> Vec<Rule> {
+    pub(crate) fn objective(&self) -> Vec<Rule> {
         let unruled = |default: &Rule| self.rules.iter().all(|rule| rule.metric != default.metric);
         let written = self.rules.iter().filter(|rule| rule.metric != Metric::Knee).cloned();
         written.chain(self.allowances().into_iter().filter(unruled)).collect()
     }
 
     /// Whether other processes send the rest of the load.
-    pub fn is_shard(&self) -> bool {
+    pub(crate) fn is_shard(&self) -> bool {
         self.share.of > 1
     }
 
@@ -127,7 +127,7 @@ impl Plan {
     }
 
     /// This share's arrivals in the warm-up and the window.
-    pub fn planned_with_warmup(&self) -> Option<u64> {
+    pub(crate) fn planned_with_warmup(&self) -> Option<u64> {
         Some(self.share.below(self.smoke_steps.or(self.shape.planned())? + self.warmup_arrivals()))
     }
 

@@ -42,7 +42,7 @@ pub enum Metric {
 
 impl Metric {
     /// Whether the metric is a time.
-    pub fn is_latency(self) -> bool {
+    pub(crate) fn is_latency(self) -> bool {
         matches!(self, Self::Percentile(_) | Self::Mean | Self::Min | Self::Max)
     }
 }

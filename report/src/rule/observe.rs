@@ -32,7 +32,7 @@ pub struct Observed {
 
 impl Observed {
     /// A value that is known.
-    pub fn exactly(quantity: Quantity) -> Self {
+    pub(crate) fn exactly(quantity: Quantity) -> Self {
         Self { quantity, at_least: false }
     }
 

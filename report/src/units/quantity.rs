@@ -89,7 +89,7 @@ impl Quantity {
     }
 
     /// The quantity in full and without spaces, so that it parses back to itself.
-    pub fn exact(self) -> String {
+    pub(crate) fn exact(self) -> String {
         let (value, symbol) = self.scaled();
         let digits = format!("{value:.9}");
         let digits = digits.trim_end_matches('0').trim_end_matches('.');
@@ -190,7 +190,7 @@ impl Op {
     }
 
     /// Whether this sets a ceiling.
-    pub fn is_upper(self) -> bool {
+    pub(crate) fn is_upper(self) -> bool {
         matches!(self, Self::Below | Self::AtMost)
     }
 }
@@ -228,7 +228,7 @@ impl Limit {
     }
 
     /// How far inside the limit a value is, as a percentage of the limit; negative outside it.
-    pub fn headroom(self, value: f64) -> Option<f64> {
+    pub(crate) fn headroom(self, value: f64) -> Option<f64> {
         let bound = self.bound.value;
         let room = if self.op.is_upper() { bound - value } else { value - bound };
         (bound > 0.0).then(|| room * 100.0 / bound)

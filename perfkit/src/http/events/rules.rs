@@ -7,6 +7,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::Event;
+use crate::builder::Builder;
 use crate::report::units::IntoDuration;
 use crate::{Request, refuse, report};
 
@@ -100,14 +101,6 @@ impl Events {
         Self { terminator: None, selection: None, errors, idle: None, mistake: None }
     }
 
-    fn set<V>(mut self, value: report::Result<V>, assign: impl FnOnce(&mut Self, V)) -> Self {
-        match value {
-            Ok(value) => assign(&mut self, value),
-            Err(mistake) => drop(self.mistake.get_or_insert(mistake)),
-        }
-        self
-    }
-
     /// Times only the events that match this pattern. By default all but the terminator are timed.
     pub fn select(self, pattern: &str) -> Self {
         self.set(Pattern::parse(pattern), |events, pattern| events.selection = Some(pattern))
@@ -149,6 +142,12 @@ impl Events {
             (_, Some(selection)) => Some(format!("an event that matches {selection}")),
             (_, None) => Some("an event to time".to_owned()),
         }
+    }
+}
+
+impl Builder for Events {
+    fn mistake(&mut self) -> &mut Option<report::Error> {
+        &mut self.mistake
     }
 }
 
