@@ -122,6 +122,7 @@ impl Browser {
             }
         };
         link.1.exchange(request, rendered, keep, &mut self.latest).await.map_err(broken)?;
+        link.1.rest();
         if self.idle.len() < MOST_IDLE {
             self.idle.push(link);
         }

@@ -65,6 +65,13 @@ impl Connection {
         self.driver.is_some() && self.sender.is_ready()
     }
 
+    /// Forgets the wakes of an exchange that is over. They came from taking its body, not from the
+    /// socket, and would cost the next request a turn of the driver.
+    #[inline]
+    pub fn rest(&self) {
+        self.relay.hold();
+    }
+
     /// Sends a request and reads its whole answer into `response`. `keep` keeps the body of a success.
     #[inline]
     pub fn exchange<'a>(

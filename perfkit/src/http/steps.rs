@@ -22,6 +22,10 @@ impl Step for Request {
         self.render(&Scope::of(arrival, data))
     }
 
+    fn is_slow_to_prepare(&self) -> bool {
+        self.has_dpop()
+    }
+
     #[inline]
     fn perform(
         &self,
@@ -92,6 +96,10 @@ impl Step for Mix {
     #[inline]
     fn prepare(&self, arrival: &Arrival, data: Option<&Data>) -> Self::Prepared {
         self.0[usize::from(arrival.variant)].1.prepare(arrival, data)
+    }
+
+    fn is_slow_to_prepare(&self) -> bool {
+        self.0.iter().any(|(_, request)| request.has_dpop())
     }
 
     fn perform(

@@ -72,7 +72,7 @@ pub(super) async fn offer<S: Step>(lane: &Rc<Lane>, step: &Arc<S>) -> bool {
 impl Crowd {
     async fn act<S: Step>(&self, user: u64, step: &S) {
         let shared = &*self.lane.shared;
-        let think = shared.plan.shape.think;
+        let (think, slow_to_prepare) = (shared.plan.shape.think, step.is_slow_to_prepare());
         let mut worker = Worker::new(self.lane.clone());
         // The segment that the user is known to be active in, and until when.
         let mut active = (0, 0);
@@ -88,6 +88,9 @@ impl Crowd {
                     sleep_until((shared.start + Duration::from_nanos(start)).into()).await;
                 }
                 let prepared = step.prepare(&arrival, shared.data.as_ref());
+                if slow_to_prepare {
+                    let_others_run().await;
+                }
                 arrival.at = shared.now();
                 if arrival.at < active.1 {
                     break prepared;

@@ -25,6 +25,12 @@ pub trait Step: Send + Sync + 'static {
     #[doc(hidden)]
     fn prepare(&self, arrival: &Arrival, data: Option<&Data>) -> Self::Prepared;
 
+    /// Whether preparing takes longer than sending, as signing does.
+    #[doc(hidden)]
+    fn is_slow_to_prepare(&self) -> bool {
+        false
+    }
+
     #[doc(hidden)]
     fn perform(
         &self,

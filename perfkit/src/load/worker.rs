@@ -25,13 +25,15 @@ pub(super) struct Worker {
     /// Deadlines only move on, so the alarm is left at an old one until it rings. That saves
     /// setting a timer for each step.
     alarm: Pin<Box<Sleep>>,
+    /// Whether the alarm knows whom to wake. A worker stays in one task, so once is enough.
+    armed: bool,
 }
 
 impl Worker {
     pub fn new(lane: Rc<Lane>) -> Self {
         let (start, timeout) = (lane.shared.start, lane.shared.plan.timeout);
         let alarm = Box::pin(tokio::time::sleep_until((start + timeout).into()));
-        Self { user: User::new(lane), queued: None, timeout: nanos(timeout), alarm }
+        Self { user: User::new(lane), queued: None, timeout: nanos(timeout), alarm, armed: false }
     }
 
     /// Runs one step, which the caller has counted as in flight.
@@ -45,7 +47,7 @@ impl Worker {
         (self.user.arrival, self.queued) = (arrival, Some(queued));
         let failure = {
             let mut work = pin!(step.perform(prepared, &mut self.user));
-            let (alarm, timeout) = (&mut self.alarm, self.timeout);
+            let (alarm, armed, timeout) = (&mut self.alarm, &mut self.armed, self.timeout);
             poll_fn(|context| {
                 match catch_unwind(AssertUnwindSafe(|| work.as_mut().poll(context))) {
                     Ok(Poll::Pending) => {}
@@ -54,6 +56,9 @@ impl Worker {
                         let message = format!("the step panicked: {}", panic_message(&*panic));
                         return Poll::Ready(Some(Failure::new(Class::Check, message)));
                     }
+                }
+                if std::mem::replace(armed, true) && !alarm.is_elapsed() {
+                    return Poll::Pending;
                 }
                 // Unconstrained, since an endless answer uses up the task's budget at every turn.
                 while pin!(unconstrained(alarm.as_mut())).poll(context).is_ready() {
