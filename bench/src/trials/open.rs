@@ -74,8 +74,9 @@ fn stamped(rig: &Rig, tool: Tool, rate: u64, seconds: u64) -> Result<Stamped> {
     generator.finish(seconds)?;
     let (exited, arrivals) = (monotonic_nanos(), server.stamps()?);
     let (came, due) = (arrivals.len() as u64, rate * seconds);
-    // k6 may send the arrival at the very end as well, or leave out the last.
-    ensure!(came.abs_diff(due) <= 1, "{due} requests were due, and {came} came");
+    // k6 stops by a timer, so it may send a few past the end, or leave out the last.
+    let slack = if matches!(tool, Tool::K6) { 1 + due / 1000 } else { 1 };
+    ensure!(came.abs_diff(due) <= slack, "{due} requests were due, and {came} came");
     generator.agrees("all", came)?;
     Ok(Stamped { generator, started, arrivals, exited })
 }
