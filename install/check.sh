@@ -55,8 +55,10 @@ check_library() {
     "$cargo" tree "${config[@]}" --prefix none --edges normal,build,dev >tree.txt
     grep -q '^perfkit v' tree.txt || fail "perfkit is not in the dependency tree"
     # libtest-mimic reads the test command line with clap, so clap itself is expected.
-    unwanted='^(sqlx|libsqlite3-sys|rmcp|clap_complete|perfkit-cli|jsonwebtoken|agent)'
+    unwanted='^(sqlx|libsqlite3-sys|rmcp|clap_complete|perfkit-cli|jsonwebtoken|reqwest|agent)'
     ! grep -E "$unwanted" tree.txt || fail "the library pulls in the crates above"
+    "$cargo" tree "${config[@]}" --prefix none --edges normal,build,dev --format '{p} {f}' >tree.txt
+    ! grep -E '^rustls v.*\b(ring|aws.lc.rs)\b' tree.txt || fail "the library picks a rustls provider"
 }
 
 # Loads the crate's own server with the perfkit that is installed in $1.
@@ -110,10 +112,11 @@ step "From the packages: the command"
 check_command "$work/packages-bin"
 
 step "Beside the other crypto providers"
+mkdir src/bin
+cp "$root/install/tls-shop.rs" src/bin
 cp "$root/install/crypto.rs" tests/perf.rs
 sed -i '/^\[dependencies\]/r /dev/stdin' Cargo.toml <<'END'
 jsonwebtoken = { version = "12", default-features = false, features = ["rust_crypto"] }
-rcgen = { version = "0.14", default-features = false, features = ["ring", "pem"] }
 rustls = { version = "0.23", default-features = false, features = ["ring", "std"] }
 serde_json = "1"
 END

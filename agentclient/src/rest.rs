@@ -1,5 +1,7 @@
 //! REST calls. Each carries a fresh proof, and must be answered with its contract's status.
 
+use std::time::Duration;
+
 use agentwire::{
     Channel, Clock, Context, Credentials, DatabaseInfo, FinishRun, Jwks, NewChannel, NewMessage,
     Posted, PrincipalId, Registration, Run, RunId, RunState, SettingsReport, StartRun, path,
@@ -9,6 +11,8 @@ use perfkit::{Dpop, DpopKey, Endpoint, Request, Result, redact};
 use reqwest::{Method, RequestBuilder, StatusCode};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+
+const CALL_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// An answer with another status than the contract's.
 #[derive(Debug, thiserror::Error)]
@@ -36,7 +40,12 @@ pub struct Api {
 impl Api {
     /// The server at this endpoint.
     pub fn new(endpoint: &Endpoint) -> Result<Self> {
-        Ok(Self { endpoint: endpoint.clone(), http: endpoint.client()? })
+        let http = reqwest::Client::builder()
+            .no_proxy()
+            .redirect(reqwest::redirect::Policy::none())
+            .retry(reqwest::retry::never())
+            .timeout(CALL_TIMEOUT);
+        Ok(Self { endpoint: endpoint.clone(), http: http.build()? })
     }
 
     /// The server's origin, which is the issuer of its invocation tokens.

@@ -5,17 +5,15 @@ use std::fmt;
 use std::sync::{Arc, RwLock};
 use std::time::SystemTime;
 
+use aws_lc_rs::digest::{SHA256, digest};
 use aws_lc_rs::rand::SystemRandom;
-use aws_lc_rs::signature::{ECDSA_P256_SHA256_FIXED_SIGNING, EcdsaKeyPair};
+use aws_lc_rs::signature::{ECDSA_P256_SHA256_FIXED_SIGNING as ES256, EcdsaKeyPair, KeyPair};
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD as BASE64;
-use p256::SecretKey;
-use p256::elliptic_curve::Generate;
-use p256::elliptic_curve::sec1::ToSec1Point;
-use p256::pkcs8::EncodePrivateKey;
+use rustls::pki_types::PrivateKeyDer;
+use rustls::pki_types::pem::PemObject;
 use serde::Serialize;
 use serde_json::json;
-use sha2::{Digest, Sha256};
 
 use crate::{Result, refuse, secrets};
 
@@ -34,7 +32,7 @@ fn fresh_id() -> Result<String> {
 }
 
 fn hash(text: &str) -> String {
-    BASE64.encode(Sha256::digest(text))
+    BASE64.encode(digest(&SHA256, text.as_bytes()))
 }
 
 /// RFC 7638: the required members, in order, without spaces.
@@ -59,31 +57,27 @@ struct Key {
 impl DpopKey {
     /// A fresh key.
     pub fn generate() -> Result<Self> {
-        Self::new(&SecretKey::generate())
+        Ok(Self::new(EcdsaKeyPair::generate(&ES256)?))
     }
 
     /// The key in a PKCS #8 or SEC 1 PEM text.
     pub fn from_pem(pem: &str) -> Result<Self> {
-        // `openssl ecparam -genkey` puts a block of parameters before the key.
-        let pem = pem.rfind("-----BEGIN").map_or(pem, |start| &pem[start..]).trim();
-        match SecretKey::from_pem(pem) {
-            Ok(key) => Self::new(&key),
-            Err(_) => refuse!("the DPoP key is not an unencrypted P-256 private key in PEM form"),
+        let der = PrivateKeyDer::from_pem_slice(pem.as_bytes()).ok();
+        match der.and_then(|der| EcdsaKeyPair::from_private_key_der(&ES256, der.secret_der()).ok())
+        {
+            Some(key) => Ok(Self::new(key)),
+            None => refuse!("the DPoP key is not an unencrypted P-256 private key in PEM form"),
         }
     }
 
-    fn new(key: &SecretKey) -> Result<Self> {
-        let point = key.public_key().to_sec1_point(false);
-        let (x, y) = point.as_bytes()[1..].split_at(32);
-        let private = EcdsaKeyPair::from_pkcs8(
-            &ECDSA_P256_SHA256_FIXED_SIGNING,
-            key.to_pkcs8_der()?.as_bytes(),
-        )?;
+    fn new(private: EcdsaKeyPair) -> Self {
+        // An uncompressed point: a tag, and then both coordinates.
+        let (x, y) = private.public_key().as_ref()[1..].split_at(32);
         let (x, y) = (BASE64.encode(x), BASE64.encode(y));
         let mut key = Key { private, x, y, header: String::new() };
         let header = json!({ "typ": "dpop+jwt", "alg": "ES256", "jwk": key.jwk() });
         key.header = BASE64.encode(header.to_string());
-        Ok(Self(Arc::new(key)))
+        Self(Arc::new(key))
     }
 
     /// The public key as a JWK.
@@ -200,6 +194,9 @@ impl fmt::Debug for Dpop {
 #[cfg(test)]
 mod tests {
     use jsonwebtoken::{Algorithm, DecodingKey, Validation};
+    use p256::SecretKey;
+    use p256::elliptic_curve::Generate;
+    use p256::pkcs8::{EncodePrivateKey, LineEnding};
 
     use super::*;
 
@@ -213,8 +210,21 @@ mod tests {
     }
 
     #[test]
+    fn a_key_is_read_in_each_form_that_openssl_writes() {
+        let secret = SecretKey::generate();
+        let sec1 = secret.to_sec1_pem(LineEnding::LF).unwrap();
+        let parameters =
+            "-----BEGIN EC PARAMETERS-----\nBggqhkjOPQMBBw==\n-----END EC PARAMETERS-----\n";
+        let read = |pem: &str| DpopKey::from_pem(pem).map(|key| key.thumbprint()).ok();
+        let pkcs8 = read(&secret.to_pkcs8_pem(LineEnding::LF).unwrap());
+        assert!(pkcs8.is_some());
+        assert_eq!(read(&format!("{parameters}{}", *sec1)), pkcs8);
+        assert_eq!(read(parameters), None);
+    }
+
+    #[test]
     fn a_proof_verifies_with_its_own_key_and_has_the_rfcs_token_hash() {
-        let pem = SecretKey::generate().to_sec1_pem(p256::pkcs8::LineEnding::CRLF).unwrap();
+        let pem = SecretKey::generate().to_sec1_pem(LineEnding::CRLF).unwrap();
         let dpop = Dpop::new(DpopKey::from_pem(&pem).unwrap(), TOKEN);
         let claims = || {
             let proof = dpop.proof("GET", "wss://chat.test/gateway?v=1#top", Some("n1")).unwrap();

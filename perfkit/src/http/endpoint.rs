@@ -3,9 +3,7 @@
 use std::time::Duration;
 
 use super::origin::split_target;
-use super::response::MOST_KEPT;
-use super::{Place, Request, Response, Scope, Trust, streaming};
-use crate::load::Traffic;
+use super::{Browser, Place, Request, Response, Scope};
 use crate::{Arrival, Context, Result};
 
 const SET_UP_TIMEOUT: Duration = Duration::from_secs(30);
@@ -67,12 +65,6 @@ impl Endpoint {
         self.prototype.0.origin.url(&[&self.prefix, path].concat())
     }
 
-    /// A reqwest client for set-up calls, with this server's trust, a 30 s timeout, and no proxy,
-    /// redirect or retry.
-    pub fn client(&self) -> Result<reqwest::Client> {
-        client(self.prototype.0.origin.trust())
-    }
-
     pub(crate) fn vet(&self) -> Result<()> {
         self.get("/").vet(Place::Step, None)
     }
@@ -80,15 +72,6 @@ impl Endpoint {
     pub(crate) async fn accepts_connections(&self) -> Result<()> {
         Ok(self.prototype.0.origin.connect().await.map(drop)?)
     }
-}
-
-fn client(trust: &Trust) -> Result<reqwest::Client> {
-    let builder = reqwest::Client::builder().tls_backend_preconfigured((*trust.0).clone());
-    let builder = builder
-        .no_proxy()
-        .redirect(reqwest::redirect::Policy::none())
-        .retry(reqwest::retry::never());
-    Ok(builder.timeout(SET_UP_TIMEOUT).build()?)
 }
 
 impl Request {
@@ -99,38 +82,12 @@ impl Request {
         if self.is_streamed() {
             crate::refuse!("`{}` is sent outside a load, where events are not read", self.name());
         }
-        let (client, arrival) = (client(self.0.origin.trust())?, Arrival::lone());
-        let send = async || {
-            let rendered = self.render(&Scope::of(&arrival, None))?;
-            if self.0.http2 {
-                let traffic = &mut Traffic::default();
-                let call = streaming::exchange(self, &rendered, true, traffic);
-                return Ok(tokio::time::timeout(SET_UP_TIMEOUT, call).await??);
-            }
-            let call = client.request(self.0.method.clone(), self.0.origin.url(rendered.target()));
-            let call = call.headers(rendered.head.headers.clone()).body(rendered.body.clone());
-            let mut answer = call.send().await.map_err(reqwest::Error::without_url)?;
-            let (status, headers) = (answer.status(), answer.headers().clone());
-            let mut body = Vec::new();
-            while body.len() <= MOST_KEPT
-                && let Some(chunk) = answer.chunk().await.map_err(reqwest::Error::without_url)?
-            {
-                body.extend(chunk);
-            }
-            Result::<_>::Ok(Response {
-                status,
-                headers,
-                cut: body.len() > MOST_KEPT,
-                body: body.into(),
-            })
-        };
         let judged = async {
-            let mut response = send().await?;
-            if self.0.dpop.as_ref().is_some_and(|dpop| dpop.learn(&response.headers))
-                && response.demands_nonce()
-            {
-                response = send().await?;
-            }
+            let rendered = self.render(&Scope::of(&Arrival::lone(), None))?;
+            let mut browser = Browser::default();
+            let call = tokio::time::timeout(SET_UP_TIMEOUT, browser.converse(self, rendered, true));
+            call.await.with_context(|| format!("no answer within {SET_UP_TIMEOUT:?}"))??;
+            let response = browser.latest.response;
             self.judge(&response).map_err(|failure| response.explain(failure, []))?;
             Result::<_>::Ok(response)
         };

@@ -1,7 +1,7 @@
 //! Requests, and the connections that carry them.
 //!
-//! Measured requests go over hyper's connection API, one connection to a user, with no pool,
-//! redirect, proxy or retry in between. Set-up calls go through reqwest.
+//! Requests go over hyper's connection API, one connection to a user, with no pool, redirect,
+//! proxy or retry in between.
 
 mod browser;
 mod connection;

@@ -112,6 +112,9 @@ impl Request {
         self.templates().try_for_each(|template| template.check(place, data))?;
         // The system's certificates are read now, and not in the first sample.
         self.0.origin.trust();
+        if self.0.origin.secure {
+            super::tls::check_cpu()?;
+        }
         if let Some(data) = data {
             self.vet_rows(data)?;
         }

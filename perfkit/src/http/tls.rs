@@ -1,4 +1,7 @@
-//! Which certificates to trust.
+//! Which certificates to trust, and the cryptography that checks them.
+//!
+//! The provider is graviola, a crate apart from rustls. Each of rustls's own providers is a feature,
+//! which `cargo test` would turn on in the user's server too, and rustls panics when it finds two.
 
 use std::path::Path;
 use std::sync::{Arc, LazyLock};
@@ -43,10 +46,8 @@ impl Trust {
     fn of(certificates: Vec<CertificateDer<'static>>) -> Self {
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(certificates);
-        // The provider is named, since the default one depends on the user's own features.
-        let builder = ClientConfig::builder_with_provider(
-            rustls::crypto::aws_lc_rs::default_provider().into(),
-        );
+        let builder =
+            ClientConfig::builder_with_provider(rustls_graviola::default_provider().into());
         let builder = builder.with_safe_default_protocol_versions().expect("the provider has them");
         Self(Arc::new(builder.with_root_certificates(roots).with_no_client_auth()))
     }
@@ -56,4 +57,24 @@ impl PartialEq for Trust {
     fn eq(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
     }
+}
+
+/// Refuses a CPU on which graviola would panic.
+pub(super) fn check_cpu() -> Result<()> {
+    macro_rules! first_missing {
+        ($detected:ident: $($feature:tt)*) => {
+            [$(($feature, std::arch::$detected!($feature))),*].into_iter().find(|(_, has)| !has)
+        };
+    }
+    #[cfg(target_arch = "x86_64")]
+    let missing = first_missing!(is_x86_feature_detected: "aes" "pclmulqdq" "ssse3" "avx" "avx2" "bmi1" "bmi2" "adx");
+    #[cfg(target_arch = "aarch64")]
+    let missing = first_missing!(is_aarch64_feature_detected: "neon" "aes" "pmull" "sha2");
+    if let Some((feature, _)) = missing {
+        refuse!(
+            "TLS needs the CPU feature `{feature}`, which this host lacks; use another host, give \
+             a virtual machine its host's CPU model, or load the server without TLS"
+        );
+    }
+    Ok(())
 }

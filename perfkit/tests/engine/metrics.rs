@@ -24,8 +24,8 @@ fn each_test_serves_its_totals_on_loopback_while_it_runs() {
         let run = session.run(name, async move |t| {
             t.load(Profile::constant("100/s").window("200ms")).run(server.get("/")).await?;
             let exporter = Endpoint::new(&format!("http://127.0.0.1:{port}"));
-            let page =
-                exporter.client()?.get(exporter.url("/metrics")).send().await?.text().await?;
+            let page = exporter.get("/metrics").fetch().await?;
+            let page = page.text();
             let line = format!(r#"test="{name}",request="GET /",kind="step",outcome="ok"}} 20"#);
             ensure!(page.lines().any(|found| found.ends_with(&line)), "{page}");
             Ok(())

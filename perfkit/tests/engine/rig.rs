@@ -90,9 +90,8 @@ pub async fn sleep_ms(ms: u64) {
 pub fn serve_tls(app: Router) -> (Endpoint, perfkit::Trust) {
     let plain = serve(app).url("").replace("http://", "");
     let made = rcgen::generate_simple_self_signed(["localhost".to_owned()]).unwrap();
-    let config = rustls::ServerConfig::builder_with_provider(
-        rustls::crypto::aws_lc_rs::default_provider().into(),
-    );
+    let config =
+        rustls::ServerConfig::builder_with_provider(rustls_graviola::default_provider().into());
     let config = config.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
     let config =
         config.with_single_cert(vec![made.cert.der().clone()], made.signing_key.into()).unwrap();
