@@ -38,7 +38,10 @@ pub async fn fanout_local_p99(t: &Test, launch: &Launch, scale: Scale) -> Result
 pub async fn ws_connections_per_node(t: &Test, launch: &Launch, scale: Scale) -> Result<()> {
     let world = open(t, launch, scale, IDLE_CONNECTIONS).await?;
     let held = Listeners::connect(&world).await.idle().await;
-    t.measure("ws_connections_per_node", Quantity::count(held), IDLE_CONNECTIONS as u64);
+    let opened = IDLE_CONNECTIONS as u64;
+    // A server that held them all has not shown its limit.
+    let measure = if held == opened { Test::measure_at_least } else { Test::measure };
+    measure(t, "ws_connections_per_node", Quantity::count(held), opened);
     Ok(())
 }
 

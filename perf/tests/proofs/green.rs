@@ -36,8 +36,10 @@ fn every_target_is_measured(database: &str) {
             None => {
                 let result = brief::green(test, &variables);
                 let measure = result.measures.iter().find(|measure| measure.name == target.name);
-                let quantity = measure.expect(test).quantity;
+                let measure = measure.expect(test);
+                let quantity = measure.quantity;
                 assert!(quantity.unit == target.limit.bound.unit && quantity.value > 0.0, "{test}");
+                assert_eq!(measure.at_least, test == "ws_connections_per_node", "{test}");
                 if test.starts_with("ws_") {
                     assert!(target.limit.admits(quantity.value), "{test} is {quantity}");
                 }

@@ -124,17 +124,21 @@ impl Test {
     /// Records a single value, taken from so many readings. A required target of this name is
     /// held against it.
     pub fn measure(&self, name: &str, value: impl Into<Quantity>, samples: u64) {
-        match value.into() {
-            quantity if quantity.value.is_finite() => {
-                self.0.recorder.write(Entry::Measure(Measure {
-                    name: name.to_owned(),
-                    quantity,
-                    samples,
-                }));
-            }
-            quantity => {
-                self.invalid("error", format_args!("`{name}` was measured as {}", quantity.value))
-            }
+        self.store(Measure { name: name.into(), quantity: value.into(), samples, at_least: false });
+    }
+
+    /// The same for a lower bound, as when the server took all that the test offered. It shows no
+    /// headroom, and meets no upper limit.
+    pub fn measure_at_least(&self, name: &str, value: impl Into<Quantity>, samples: u64) {
+        self.store(Measure { name: name.into(), quantity: value.into(), samples, at_least: true });
+    }
+
+    fn store(&self, measure: Measure) {
+        let Measure { name, quantity: Quantity { value, .. }, .. } = &measure;
+        if value.is_finite() {
+            self.0.recorder.write(Entry::Measure(measure));
+        } else {
+            self.invalid("error", format_args!("`{name}` was measured as {value}"));
         }
     }
 

@@ -140,7 +140,7 @@ fn check_measure(record: &Record, target: &Target) -> Check {
             text.clone(),
             name,
             *limit,
-            Observed::exactly(measure.quantity),
+            Observed { quantity: measure.quantity, at_least: measure.at_least },
             measure.samples,
         )
     });

@@ -237,6 +237,9 @@ pub struct Measure {
     pub quantity: Quantity,
     /// How many readings it comes from.
     pub samples: u64,
+    /// Whether the test looked no higher, so that the value is a lower bound.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub at_least: bool,
 }
 
 /// A reading of a process tree's resources.

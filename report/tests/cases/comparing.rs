@@ -143,8 +143,12 @@ fn an_invalid_run_cannot_tell() {
 #[test]
 fn a_single_value_needs_several_runs_to_regress() {
     let measured = |mib: u64| {
-        let idle =
-            Measure { name: "idle".into(), quantity: Quantity::bytes(mib << 20), samples: 1 };
+        let idle = Measure {
+            name: "idle".into(),
+            quantity: Quantity::bytes(mib << 20),
+            samples: 1,
+            at_least: false,
+        };
         let end = Entry::End { at: Duration::ZERO, ending: Ending::Finished };
         vec![Entry::Start(Start::default()), Entry::Measure(idle), end]
     };

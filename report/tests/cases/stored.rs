@@ -56,7 +56,12 @@ fn green() -> Vec<Entry> {
     if let Entry::Start(start) = &mut entries[0] {
         start.targets = targets(TARGETS).unwrap().targets[..2].to_vec();
     }
-    let idle = Measure { name: "idle".into(), quantity: Quantity::bytes(64 << 20), samples: 5 };
+    let idle = Measure {
+        name: "idle".into(),
+        quantity: Quantity::bytes(64 << 20),
+        samples: 5,
+        at_least: false,
+    };
     let facts = [(DURABLE, "true"), (SERVER_CPUS, "2")]
         .map(|(name, value)| Entry::Fact(name.into(), value.into()));
     entries.splice(1..1, facts.into_iter().chain([Entry::Measure(idle)]));
