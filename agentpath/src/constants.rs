@@ -5,13 +5,13 @@ use std::time::Duration;
 /// Messages from people each second, in every load test.
 pub const MESSAGE_RATE: u32 = 200;
 /// In the invocation test, one message in this many mentions an agent.
-pub const TRIGGER_EVERY: u32 = 10;
+pub(crate) const TRIGGER_EVERY: u32 = 10;
 /// Mentions each second in the invocation test.
-pub const TRIGGER_RATE: u32 = MESSAGE_RATE / TRIGGER_EVERY;
+pub(crate) const TRIGGER_RATE: u32 = MESSAGE_RATE / TRIGGER_EVERY;
 /// The most of its rate limit that any principal may use.
-pub const BUDGET_SHARE: f64 = 0.5;
+pub(crate) const BUDGET_SHARE: f64 = 0.5;
 /// Channels that each agent is in.
-pub const CHANNELS_PER_AGENT: usize = 2;
+pub(crate) const CHANNELS_PER_AGENT: usize = 2;
 /// Threads that each channel is seeded with.
 pub const THREADS_PER_CHANNEL: usize = 20;
 /// People who watch each run in the patch test.
@@ -19,12 +19,12 @@ pub const VIEWERS_PER_RUN: usize = 4;
 /// One patch in this many adds a step to its run.
 pub const NEW_STEP_EVERY: u64 = 4;
 /// Ack, context, start and finish.
-pub const CALLS_PER_RUN: u32 = 4;
+pub(crate) const CALLS_PER_RUN: u32 = 4;
 /// The name of every adapter's cursor.
 pub const CONSUMER: &str = "perf";
 
 /// Channels in the chat tests, which have no agents.
-pub const CHAT_CHANNELS: usize = 10;
+pub(crate) const CHAT_CHANNELS: usize = 10;
 /// People who get every message in the fan-out test.
 pub const RECEIVERS: usize = 100;
 /// Connections in the two idle-connection tests, each of another person.

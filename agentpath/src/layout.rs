@@ -3,7 +3,7 @@
 use agentwire::Settings;
 
 use crate::constants::*;
-use crate::{Plan, PlanError, senders_for};
+use crate::plan::{Plan, PlanError, senders_for};
 
 /// The size of one test's world.
 ///

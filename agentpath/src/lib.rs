@@ -4,10 +4,11 @@ pub mod constants;
 mod durability;
 mod layout;
 mod plan;
+mod trigger;
 mod view;
 
 pub use durability::check_durable;
 pub use layout::{Layout, Turn};
-use plan::senders_for;
-pub use plan::{Phases, Plan, PlanError};
+pub use plan::{Phases, PlanError};
+pub use trigger::check_trigger;
 pub use view::{Seen, View};

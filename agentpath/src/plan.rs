@@ -85,7 +85,7 @@ pub enum PlanError {
 
 /// The size of the world for the two agent tests.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Plan {
+pub(crate) struct Plan {
     /// Agents, each with one adapter.
     pub agents: usize,
     /// Runs that each agent patches at once in the patch test.

@@ -5,8 +5,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use agentpath::constants::MESSAGE_RATE;
-use agentpath::{Phases, Turn};
-use agentwire::{Posted, RunId, TriggerState};
+use agentpath::{Phases, Turn, check_trigger};
+use agentwire::{Posted, RunId};
 use perfkit::{
     Arrival, Audience, Failure, Generated, Load, LoadResult, Response, Result, Test, Tracker,
     ensure,
@@ -160,10 +160,8 @@ impl Log {
         let answered = &posted.message_id;
         ensure!(answered.as_str() == id, "message {id} was answered as message {answered}");
         if let Turn::Mention { .. } = self.cast.layout.turn(arrival.number()) {
-            let state = posted.trigger_state;
-            if state != TriggerState::Received {
-                let message = format_args!("the trigger in message {id} has the state {state:?}");
-                self.test.finding("trigger-state", message);
+            if let Err(why) = check_trigger(&posted) {
+                self.test.finding("trigger-state", format_args!("message {id} {why}"));
             }
             self.state().runs.extend(posted.run_id);
         }

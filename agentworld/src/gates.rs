@@ -11,7 +11,7 @@ pub const MESSAGES: &Gates = &[
     ("status", "every message is answered 201"),
     ("load-not-held", "99% of the window's messages are answered by 1 s after its end"),
 ];
-pub const TRIGGERS: &Gates = &[("trigger-state", "every trigger's state is `received`")];
+pub const TRIGGERS: &Gates = &[("trigger-state", "every trigger is `received`, and names its run")];
 pub const CONNECTIONS: &Gates = &[
     ("connection", "no connection errs, closes or leaves a heartbeat unanswered"),
     ("contract", "every frame fits the contract"),

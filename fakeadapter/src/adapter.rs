@@ -11,7 +11,7 @@ use perfkit::{Result, Test};
 use tokio::sync::{mpsc, watch};
 use tokio::task::spawn_local;
 
-use crate::Verifier;
+use crate::verifier::Verifier;
 
 /// What an adapter does with a run that it has started.
 #[derive(Clone, Copy, PartialEq, Eq)]

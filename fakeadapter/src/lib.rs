@@ -6,4 +6,3 @@ mod verifier;
 
 pub use adapter::{Adapter, Runs};
 pub use script::{is_patched_to, patch};
-pub use verifier::{Rejection, Verifier};
