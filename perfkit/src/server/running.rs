@@ -2,15 +2,14 @@
 
 use std::net::{Ipv4Addr, TcpListener};
 use std::ops::Deref;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use super::spec::{Origin, PORTS};
-use super::{Process, Server};
+use super::{Process, Server, await_ready};
 use crate::report::milestone::SERVER_CPUS;
-use crate::report::units::show_duration;
-use crate::{Context, Endpoint, Result, Test, bail, lock, refuse};
+use crate::{Context, Endpoint, Result, Test, lock, refuse};
 
 /// A server that is ready for requests, which it makes as an [`Endpoint`]. Cloning is cheap.
 ///
@@ -37,43 +36,6 @@ pub(crate) fn free_ports<const N: usize>() -> Result<[u16; N]> {
         held.push(listener);
     }
     Ok(ports)
-}
-
-/// Tries `probe` until it succeeds, the process dies, or the time is up.
-pub(crate) async fn await_ready(
-    test: &Test,
-    process: Option<&Process>,
-    limit: Duration,
-    probe: impl AsyncFn() -> Result<()>,
-) -> Result<()> {
-    let began = Instant::now();
-    test.allow_time(limit);
-    loop {
-        let left = limit.saturating_sub(began.elapsed()).max(Duration::from_millis(100));
-        let Err(why) = tokio::time::timeout(left, probe()).await.context("no answer").flatten()
-        else {
-            return Ok(());
-        };
-        match process {
-            Some(process) if let Some(death) = process.death() => {
-                bail!("before it was ready, {death}")
-            }
-            _ if test.is_stopping() => bail!("the test was stopped"),
-            Some(process) if began.elapsed() >= limit => {
-                bail!(
-                    "the {} was not ready within {} ({why:#}); {}",
-                    process.name,
-                    show_duration(limit),
-                    process.log_tail()
-                );
-            }
-            None if began.elapsed() >= limit => {
-                refuse!("the server was not ready within {}: {why:#}", show_duration(limit))
-            }
-            // Often enough that the time to be ready is measured to within a few percent.
-            _ => tokio::time::sleep((began.elapsed() / 30).min(Duration::from_millis(100))).await,
-        }
-    }
 }
 
 impl Running {
@@ -161,11 +123,6 @@ impl Running {
     /// What `{port}`, `{port2}`, `{port3}` and `{port4}` stand for.
     pub fn ports(&self) -> [u16; PORTS] {
         self.0.ports
-    }
-
-    /// What `{dir}` stands for.
-    pub fn dir(&self) -> &Path {
-        &self.0.dir
     }
 }
 
