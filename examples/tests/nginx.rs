@@ -23,14 +23,8 @@ http {
 const CERTIFICATE: &str = "ssl_certificate cert.pem; ssl_certificate_key key.pem;";
 
 fn nginx(settings: &str) -> Server {
-    Server::new("nginx").file("nginx.conf", CONFIGURATION.replace("SETTINGS", settings)).args([
-        "-p",
-        "{dir}",
-        "-c",
-        "nginx.conf",
-        "-e",
-        "stderr",
-    ])
+    let nginx = Server::new("nginx").args(["-p", "{dir}", "-c", "nginx.conf", "-e", "stderr"]);
+    nginx.file("nginx.conf", CONFIGURATION.replace("SETTINGS", settings))
 }
 
 /// Of 600 requests in 3 s, nginx lets through its burst of 50 and then 50 a second.
