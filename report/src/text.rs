@@ -41,9 +41,13 @@ pub fn parse_toml<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T> {
     toml::from_str(text).map_err(|error| {
         let message = match error.message().rsplit_once(", expected ") {
             // serde quotes the value that has the wrong type.
-            Some((found, wanted)) if found.starts_with("invalid type") => {
-                format!("expected {wanted}")
-            }
+            Some((found, wanted)) if found.starts_with("invalid type") => match wanted {
+                "f64" => "expected a number, without quotes".to_owned(),
+                "u16" | "u32" | "u64" | "usize" => {
+                    "expected a whole number, without quotes".to_owned()
+                }
+                _ => format!("expected {wanted}"),
+            },
             _ => error.message().to_owned(),
         };
         // serde words these as "unknown field `a`, expected one of `b`, `c`".

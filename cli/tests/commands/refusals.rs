@@ -48,6 +48,7 @@ fn a_bad_scenario_is_refused_with_the_place() {
     let rig = Rig::new();
     for (text, reason) in [
         ("[load]\nrtae = '5/s'", "3:1: unknown key `rtae`; did you mean `rate`?"),
+        ("[[request]]\nweight = '9'", "3:10: expected a number, without quotes"),
         ("rate = '5/s'", "2:1: unknown key `rate` here; it belongs under [load]"),
         ("[load]\nthresholds = []", "3:1: unknown key `thresholds` here; it belongs at the top"),
         ("[load]\nduration = 5000", "3:12: "),
