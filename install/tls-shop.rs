@@ -16,6 +16,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let certificate = CertificateDer::from_pem_file(std::env::var("CERT")?)?;
     let key = PrivateKeyDer::from_pem_file(std::env::var("KEY")?)?;
     // rustls panics here if perfkit has turned its other provider on as well.
+    #[allow(deprecated)]
     let config = ServerConfig::builder().with_no_client_auth();
     let config = Arc::new(config.with_single_cert(vec![certificate], key)?);
     let listener = TcpListener::bind(format!("127.0.0.1:{}", std::env::var("PORT")?))?;
