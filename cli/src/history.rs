@@ -79,7 +79,7 @@ pub struct Compare {
     before: Option<String>,
     /// The new code's runs [default: latest]
     after: Option<String>,
-    /// How much worse a figure may get
+    /// How much worse a figure may get; 10%,1ms also lets any time grow by 1 ms
     #[arg(long, default_value = "10%")]
     tolerance: Tolerance,
     /// Print JSON

@@ -53,7 +53,7 @@ struct CompareRuns {
     before: Option<String>,
     /// The new code's run, or several. The default is `latest`.
     after: Option<String>,
-    /// How much worse a figure may get. The default is `10%`.
+    /// How much worse a figure may get. The default is `10%`; `10%,1ms` also lets any time grow by 1 ms.
     tolerance: Option<String>,
 }
 

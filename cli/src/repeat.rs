@@ -2,7 +2,7 @@
 
 use clap::CommandFactory;
 use clap::parser::ValueSource;
-use perfkit_report::text::printable;
+use perfkit_report::text::{printable, shell_word};
 
 const MASK: &str = "***";
 
@@ -19,7 +19,7 @@ pub fn command() -> Option<String> {
             continue;
         }
         for (index, value) in matches.indices_of(id)?.zip(matches.get_raw(id)?) {
-            let value = quoted(&masked(long, &value.to_string_lossy()));
+            let value = shell_word(&masked(long, &value.to_string_lossy()));
             let word = match long {
                 "" => value,
                 _ if !arg.get_num_args()?.takes_values() => format!("--{long}"),
@@ -65,12 +65,4 @@ pub fn masked_url(url: &str) -> String {
         _ => c.to_string(),
     };
     printable(&perfkit::redact(&url.trim().chars().map(encode).collect::<String>()))
-}
-
-fn quoted(word: &str) -> String {
-    let plain = |c: char| c.is_ascii_alphanumeric() || "%+,-./:=@_".contains(c);
-    if !word.is_empty() && word.chars().all(plain) {
-        return word.to_owned();
-    }
-    format!("'{}'", word.replace('\'', r"'\''"))
 }

@@ -3,7 +3,6 @@
 use anyhow::Result;
 use clap::Args;
 use perfkit_report::render::console;
-use perfkit_report::store::PAGE;
 use perfkit_report::text::printable;
 
 use crate::description::{Description, Flags};
@@ -50,29 +49,21 @@ pub fn carry_out(description: &Description, load: perfkit::Load) -> Result<u8> {
         anstream::print!("{}", workload.login_line());
         return Ok(0);
     }
-    workload.log_in()?;
+    let set_up = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    set_up.block_on(watched.check())?;
+    set_up.block_on(workload.log_in())?;
+    drop(set_up);
     let (work, session) = (workload.work()?, description.session()?);
     let run = session.run(workload.name(), async move |t| {
         watched.begin(t).await?;
         work.run(t, load).await
     });
-    Ok(conclude(&session, run))
-}
-
-/// Prints a finished run and where its report is, and gives the exit code.
-fn conclude(session: &perfkit::Session, run: Result<perfkit_report::store::Run>) -> u8 {
-    use std::io::Write;
-    match run {
-        Ok(run) => {
-            let page = printable(&session.dir().join(PAGE).to_string_lossy());
-            // A closed pipe or terminal must not change the exit code.
-            let _ = writeln!(anstream::stdout(), "{}Report: {page}", console::run(&run.result));
-            run.result.exit_code()
-        }
+    Ok(match run {
+        Ok(run) => crate::stored::print(&run, session.dir()),
         // Load may have been sent, so this is no refusal; but nothing is known about the server.
         Err(error) => {
             anstream::eprintln!("error: {}", printable(&format!("{error:#}")));
             3
         }
-    }
+    })
 }

@@ -1,5 +1,6 @@
 //! Commands on one stored run.
 
+use std::io::Write;
 use std::path::Path;
 
 use anyhow::{Result, ensure};
@@ -42,8 +43,9 @@ impl Report {
 
 /// Prints a run and where its page is, and gives its exit code.
 pub fn print(run: &Run, folder: &Path) -> u8 {
-    anstream::print!("{}", console::run(&run.result));
-    anstream::println!("Report: {}", printable(&folder.join(PAGE).to_string_lossy()));
+    let page = printable(&folder.join(PAGE).to_string_lossy());
+    // A closed pipe or terminal must not change the exit code.
+    let _ = writeln!(anstream::stdout(), "{}Report: {page}", console::run(&run.result));
     run.result.exit_code()
 }
 
@@ -54,7 +56,7 @@ pub struct Required {
     /// Also compare the run with this baseline, and exit 0 only if nothing regressed
     #[arg(long, value_name = "NAME")]
     baseline: Option<String>,
-    /// How much worse than the baseline a figure may get
+    /// How much worse than the baseline a figure may get; 10%,1ms also lets any time grow by 1 ms
     #[arg(long, default_value = "10%", requires = "baseline")]
     tolerance: Tolerance,
 }

@@ -8,7 +8,6 @@
 //! Several trials go on at once, so each is also the others' noisy neighbour. Given a folder that
 //! it filled before, it only counts again.
 
-use std::collections::BTreeMap;
 use std::hint::black_box;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -16,7 +15,7 @@ use std::time::{Duration, Instant};
 use axum::extract::Path as Parameter;
 use axum::routing::get;
 use perfkit::prelude::*;
-use perfkit::report::compare::{Snapshot, Tolerance, compare};
+use perfkit::report::compare::{Outcome, Snapshot, Tolerance, compare};
 use perfkit::report::store::RunFolder;
 use perfkit::{Endpoint, Session};
 
@@ -68,17 +67,24 @@ fn trials(root: &Path, url: &str, server: &str, lane: usize) -> Result<()> {
     Ok(())
 }
 
-fn count(root: &Path, server: &str, run: &str, each_side: usize) -> Result<()> {
-    let mut outcomes = BTreeMap::new();
-    for trials in Vec::from_iter(0..AT_ONCE * IN_TURN).chunks_exact(each_side) {
-        let side = |run| -> perfkit::report::Result<Vec<_>> {
-            let folders = trials.iter().map(|trial| folder(root, server, *trial, run));
-            folders.map(|path| Snapshot::of(RunFolder::open(&path)?.load()?)).collect()
-        };
-        let outcome = compare(&side("baseline")?, &side(run)?, Tolerance::default())?.outcome;
-        *outcomes.entry(outcome.to_string()).or_insert(0) += 1;
+/// Prints a row of the table in `docs/comparing.md`.
+fn count(root: &Path, run: &str, each_side: usize) -> Result<()> {
+    let mut outcomes = Vec::new();
+    for server in SERVERS {
+        for trials in Vec::from_iter(0..AT_ONCE * IN_TURN).chunks_exact(each_side) {
+            let side = |run| -> perfkit::report::Result<Vec<_>> {
+                let folders = trials.iter().map(|trial| folder(root, server, *trial, run));
+                folders.map(|path| Snapshot::of(RunFolder::open(&path)?.load()?)).collect()
+            };
+            outcomes.push(compare(&side("baseline")?, &side(run)?, Tolerance::default())?.outcome);
+        }
     }
-    println!("{server}, {run}, {each_side} a side: {outcomes:?}");
+    let kinds = [Outcome::Regressed, Outcome::TooNoisy, Outcome::NoChange, Outcome::Improved];
+    let cells = kinds.map(|kind| {
+        let count = outcomes.iter().filter(|outcome| **outcome == kind).count();
+        format!("{count} ({:.0}%)", count as f64 * 100.0 / outcomes.len() as f64)
+    });
+    println!("| {each_side} | {run} | {} | {} |", outcomes.len(), cells.join(" | "));
     Ok(())
 }
 
@@ -94,10 +100,10 @@ fn main() -> Result<()> {
             lanes.into_iter().try_for_each(|lane| lane.join().expect("a trial panicked"))
         })?;
     }
+    println!("| Runs a side | Code | Comparisons | Regressed | Too noisy | No change | Improved |");
+    println!("|--:|---|--:|--:|--:|--:|--:|");
     for each_side in [1, 3] {
-        for server in SERVERS {
-            RUNS[1..].iter().try_for_each(|(run, _)| count(root, server, run, each_side))?;
-        }
+        RUNS[1..].iter().try_for_each(|(run, _)| count(root, run, each_side))?;
     }
     Ok(())
 }

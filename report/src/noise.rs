@@ -19,32 +19,53 @@ pub(crate) fn standard_errors(freedom: usize, tail: f64) -> Option<f64> {
     Some(StudentsT::new(0.0, 1.0, freedom as f64).ok()?.inverse_cdf(1.0 - tail))
 }
 
-/// The margin of `Σ part / Σ whole`, from each slice's `(part, whole)` in order of time.
-/// `None` with fewer than two slices.
-///
-/// `own` is the variance of one unit of the whole. So much of the batches' spread is known to
-/// come from sampling; only the rest is estimated from a few batches, and widened for that.
+/// Slices in order of time, gathered into batches, and the chance that a margin may leave beyond it.
+struct Batching {
+    count: usize,
+    /// Standard errors for a spread that is known, and for one estimated from these batches.
+    known: f64,
+    estimated: f64,
+}
+
+impl Batching {
+    /// `None` with fewer than two slices.
+    fn new(slices: usize, tail: f64) -> Option<Self> {
+        let count = slices.min(MOST_BATCHES);
+        let estimated = standard_errors(count.checked_sub(1)?, tail)?;
+        Some(Self { count, known: Normal::standard().inverse_cdf(1.0 - tail), estimated })
+    }
+
+    fn batches<'a, T>(&self, slices: &'a [T]) -> impl Iterator<Item = &'a [T]> {
+        let start = |batch: usize| (batch * slices.len()).div_ceil(self.count);
+        (0..self.count).map(move |batch| &slices[start(batch)..start(batch + 1)])
+    }
+
+    /// `own` is the variance of one unit of the whole. So much of the batches' spread is known to
+    /// come from sampling; only the rest is estimated from a few batches, and widened for that.
+    fn margin(&self, slices: &[(f64, f64)], own: f64) -> f64 {
+        let sum = |parts: &[(f64, f64)]| {
+            parts.iter().fold((0.0, 0.0), |sum, part| (sum.0 + part.0, sum.1 + part.1))
+        };
+        let (part, whole) = sum(slices);
+        let residuals = self.batches(slices).map(sum).map(|(p, w)| p - part / whole * w);
+        let residuals: Vec<_> = residuals.collect();
+        let squares: f64 = residuals.iter().map(|residual| residual.powi(2)).sum();
+        let (sampling, count) = (own * whole, self.count as f64);
+        let excess = (squares * count / (count - 1.0) - sampling).max(0.0);
+        let estimated = self.estimated * (excess * kinship(&residuals, squares)).sqrt();
+        (self.known * sampling.sqrt()).hypot(estimated) / whole
+    }
+}
+
+/// The margin of `Σ part / Σ whole`, from each slice's `(part, whole)` in order of time, where one
+/// unit of the whole has the variance `own`. `None` with fewer than two slices.
 pub(crate) fn ratio_margin(
     slices: impl Iterator<Item = (f64, f64)>,
     own: f64,
     tail: f64,
 ) -> Option<f64> {
     let slices: Vec<_> = slices.filter(|(_, whole)| *whole > 0.0).collect();
-    let mut batches = vec![(0.0, 0.0); slices.len().min(MOST_BATCHES)];
-    let count = batches.len();
-    for (index, (part, whole)) in slices.iter().enumerate() {
-        let batch = &mut batches[index * count / slices.len()];
-        *batch = (batch.0 + part, batch.1 + whole);
-    }
-    let errors = standard_errors(count.checked_sub(1)?, tail)?;
-    let whole: f64 = batches.iter().map(|batch| batch.1).sum();
-    let ratio = batches.iter().map(|batch| batch.0).sum::<f64>() / whole;
-    let residuals: Vec<_> = batches.iter().map(|(part, whole)| part - ratio * whole).collect();
-    let squares: f64 = residuals.iter().map(|residual| residual.powi(2)).sum();
-    let sampling = own * whole;
-    let excess = (squares * count as f64 / (count - 1) as f64 - sampling).max(0.0);
-    let known = Normal::standard().inverse_cdf(1.0 - tail) * sampling.sqrt();
-    Some(known.hypot(errors * (excess * kinship(&residuals, squares)).sqrt()) / whole)
+    Some(Batching::new(slices.len(), tail)?.margin(&slices, own))
 }
 
 /// The factor by which the likeness of neighbouring batches makes their variance understate the
@@ -57,17 +78,73 @@ fn kinship(residuals: &[f64], squares: f64) -> f64 {
     (1.0 + correlation) / (1.0 - correlation)
 }
 
+/// The time, in milliseconds, that a repeat's fastest sample should stay under: the fastest of the
+/// `k`-th fastest slice. `None` with too few slices.
+///
+/// A repeat is slower than that only if `k` slices of this run beat all of its own, whose chance
+/// needs no assumption about the distribution. `k` is at least half of them, since neighbours agree.
+pub(crate) fn fastest_bound(slices: &[&Tally], tail: f64) -> Option<f64> {
+    let mut fastest: Vec<_> = slices.iter().filter_map(|slice| slice.latency.min()).collect();
+    fastest.sort_unstable();
+    let (count, mut chance) = (fastest.len(), 1.0);
+    let enough = (0..count).find(|beaten| {
+        chance *= (count - beaten) as f64 / (2 * count - beaten) as f64;
+        chance <= tail
+    })?;
+    Some(millis(fastest[enough.max(count / 2)]))
+}
+
 /// The times, in milliseconds, between which a percentile of `total` lies. The upper one is
 /// `None` where it falls beyond the slowest success.
-///
-/// A time is in the range if the share of samples that are faster is within its margin of the
-/// percentile. The margin is read at the percentile (Woodruff's interval), and also at each other
-/// time (Francisco and Fuller's), since a tail that one stall made looks certain from inside it.
 pub(crate) fn percentile_range(
     total: &Tally,
     slices: &[&Tally],
     percentile: Percentile,
     tail: f64,
+) -> Option<(f64, Option<f64>)> {
+    let slices: Vec<_> = slices.iter().copied().filter(|slice| slice.samples() > 0).collect();
+    let batching = Batching::new(slices.len(), tail)?;
+    let (low, high) = range_by_shares(total, &slices, percentile, &batching)?;
+    Some(match range_by_batches(total, &slices, percentile, &batching) {
+        Some((least, most)) => (low.max(least), Some(high.map_or(most, |high| high.min(most)))),
+        None => (low, high),
+    })
+}
+
+/// The range from how the batches' own percentiles differ. Where times lie close together, a slight
+/// drift moves most samples across the median, which by shares looks as if it could be anywhere.
+/// `None` for a tail, where a batch has too few samples to have a percentile of its own, and where
+/// the batches differ too widely for an even margin.
+fn range_by_batches(
+    total: &Tally,
+    slices: &[&Tally],
+    percentile: Percentile,
+    batching: &Batching,
+) -> Option<(f64, f64)> {
+    if percentile > Percentile::P50 {
+        return None;
+    }
+    let read = |tally: &Tally| {
+        let enough = tally.samples() >= 10 * percentile.fewest_samples();
+        tally.latency.at_rank(percentile.rank(tally.samples())).filter(|_| enough).map(millis)
+    };
+    let each = batching.batches(slices).map(|batch| {
+        let mut sum = Tally::default();
+        batch.iter().for_each(|slice| sum.merge_outcomes(slice));
+        Some((read(&sum)?, 1.0))
+    });
+    let (value, margin) = (read(total)?, batching.margin(&each.collect::<Option<Vec<_>>>()?, 0.0));
+    (margin <= value / 4.0).then_some((value - margin, value + margin))
+}
+
+/// A time is in the range if the share of samples that are faster is within its margin of the
+/// percentile. The margin is read at the percentile (Woodruff's interval), and also at each other
+/// time (Francisco and Fuller's), since a tail that one stall made looks certain from inside it.
+fn range_by_shares(
+    total: &Tally,
+    slices: &[&Tally],
+    percentile: Percentile,
+    batching: &Batching,
 ) -> Option<(f64, Option<f64>)> {
     let (samples, good, wanted) = (total.samples(), total.latency.count(), percentile.fraction());
     let rank = |share: f64| (share * samples as f64).ceil().max(1.0) as u64;
@@ -76,18 +153,18 @@ pub(crate) fn percentile_range(
     let margin_at = |time: u64, share: f64| {
         let slices = ranked.iter().zip(slices);
         let shares = slices.map(|(r, slice)| (r.faster(time) as f64, slice.samples() as f64));
-        ratio_margin(shares, share * (1.0 - share), tail)
+        batching.margin(&shares.collect::<Vec<_>>(), share * (1.0 - share))
     };
     let value = whole.at(percentile.rank(samples));
     // Samples that tie with the percentile could be on either side of it.
-    let margin = margin_at(value, wanted)?.max(margin_at(value.saturating_add(1), wanted)?);
+    let margin = margin_at(value, wanted).max(margin_at(value.saturating_add(1), wanted));
     let (mut low, mut high) = (wanted - margin, wanted + margin);
     // The shares that are tried lie closer together towards each end.
     let steps = ((samples.max(1) as f64).ln() / ODDS_STEP) as i32;
     for step in -steps..=steps {
         let time = whole.at(rank(1.0 / (1.0 + (-ODDS_STEP * f64::from(step)).exp())));
         let share = whole.faster(time) as f64 / samples as f64;
-        if (share - wanted).abs() <= margin_at(time, share)? {
+        if (share - wanted).abs() <= margin_at(time, share) {
             (low, high) = (low.min(share), high.max(share));
         }
     }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::error::refuse;
 use crate::judge::{TestResult, Verdict};
 use crate::rule::{Observed, Rule};
-use crate::text::read_toml;
+use crate::text::{parse_toml, read_text};
 use crate::units::{Limit, Quantity, Unit};
 use crate::{Error, Result};
 
@@ -72,7 +72,7 @@ struct FileTarget {
 impl Targets {
     /// Reads and checks a `targets.toml`.
     pub fn read(path: &Path) -> Result<Self> {
-        Self::check(read_toml(path)?).map_err(Error::at(path))
+        Self::check(parse_toml(path, &read_text(path, 4 << 20)?)?).map_err(Error::at(path))
     }
 
     fn check(file: File) -> Result<Self> {
@@ -98,7 +98,7 @@ impl Targets {
     }
 
     /// A row for each target, from these tests alone.
-    pub fn rows(&self, tests: &[TestResult]) -> Vec<Row> {
+    pub(crate) fn rows(&self, tests: &[TestResult]) -> Vec<Row> {
         let row = |target: &Target| {
             // A test that ran twice must hold both times.
             let test =
@@ -166,7 +166,7 @@ impl Row {
     }
 
     /// The verdict, or `missing`.
-    pub fn status(&self) -> String {
+    pub(crate) fn status(&self) -> String {
         self.verdict.map_or_else(|| "missing".to_owned(), |verdict| verdict.to_string())
     }
 }

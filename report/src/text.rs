@@ -30,13 +30,8 @@ pub fn read_text(path: &Path, limit: u64) -> Result<String> {
     Ok(text.into_owned())
 }
 
-/// Reads a TOML file. An error gives the line and column, and the nearest spelling of an unknown
-/// key. It never quotes the line, which may hold a secret.
-pub fn read_toml<T: DeserializeOwned>(path: &Path) -> Result<T> {
-    parse_toml(path, &read_text(path, 4 << 20)?)
-}
-
-/// As [`read_toml`], for a file's text that has been read already.
+/// Parses a TOML file's text. An error gives the line and column, and the nearest spelling of an
+/// unknown key. It never quotes the line, which may hold a secret.
 pub fn parse_toml<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T> {
     toml::from_str(text).map_err(|error| {
         let message = match error.message().rsplit_once(", expected ") {
@@ -124,4 +119,13 @@ pub fn excerpt(text: &str, limit: usize) -> String {
         Some((cut, _)) => format!("{}…", &line[..cut]),
         None => line,
     }
+}
+
+/// The word as a shell reads it back.
+pub fn shell_word(word: &str) -> String {
+    let plain = |c: char| c.is_ascii_alphanumeric() || "%+,-./:=@_".contains(c);
+    if !word.is_empty() && word.chars().all(plain) {
+        return word.to_owned();
+    }
+    format!("'{}'", word.replace('\'', r"'\''"))
 }

@@ -108,12 +108,13 @@ function drawCeilings(plot, chart) {
     const onChart = ceiling.y <= (plot.scales.y.max ?? 0);
     const y = onChart ? plot.valToPos(ceiling.y, "y", true) : bbox.top + 15 * ratio;
     const label = onChart ? ceiling.label : `↑ ${ceiling.label}`;
-    // Labels that would overlap go side by side.
-    const start = y - last.y < 13 * ratio ? last.end : bbox.left + 4 * ratio;
-    ctx.fillText(label, start, y - 2 * ratio);
-    last = { y, end: start + ctx.measureText(label).width + 12 * ratio };
-    if (!onChart) continue;
     const end = Math.min(ceiling.x === null ? Infinity : plot.valToPos(ceiling.x, "x", true), bbox.left + bbox.width);
+    // A label goes by its dot, and labels that would overlap go side by side.
+    const width = ctx.measureText(label).width;
+    const start = Math.max(y - last.y < 13 * ratio ? last.end : 0, bbox.left + 4 * ratio, ceiling.x === null ? 0 : end - width);
+    ctx.fillText(label, start, y - (ceiling.x === null ? 2 : 6) * ratio);
+    last = { y, end: start + width + 12 * ratio };
+    if (!onChart) continue;
     ctx.beginPath();
     ctx.moveTo(bbox.left, y);
     ctx.lineTo(end, y);
@@ -188,7 +189,7 @@ function draw(figure) {
   const options = {
     width: holder.clientWidth,
     height,
-    padding: [17, 16, 0, 0],
+    padding: [17, chart.axis === "time" ? 32 : 16, 0, 0],
     legend: {
       mount: (_, table) => void legend.append(table),
       markers: { dash: (_, index) => (chart.lines[index - 1]?.stroke === "dashed" ? "dotted" : "solid") },
@@ -210,7 +211,7 @@ function draw(figure) {
       {
         ...axis,
         size: 24,
-        space: 70,
+        space: chart.axis === "time" && (chart.span?.[1] ?? 0) > 3600 ? 100 : 70,
         grid: { ...grid, show: chart.axis !== "time" },
         values: (_, ticks) => ticks.map(showX),
         ...(chart.axis === "time" && { incrs: TIME_STEPS }),

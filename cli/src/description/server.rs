@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use clap::{Args, ValueHint};
-use perfkit::{Request, Test, Trust};
+use perfkit::{Request, Session, Test, Trust};
 use serde::Deserialize;
 
 use super::{Description, Given};
@@ -56,6 +56,14 @@ fn is_running(pid: u32) -> bool {
 }
 
 impl Watched {
+    /// Refuses an endpoint that cannot be read, before the run has a folder.
+    pub async fn check(&self) -> Result<()> {
+        match &self.metrics {
+            Some(endpoint) => Session::check_server_metrics(endpoint).await,
+            None => Ok(()),
+        }
+    }
+
     pub async fn begin(self, test: &Test) -> Result<()> {
         if self.fail_on_flags {
             test.fail_on_flags();

@@ -231,13 +231,12 @@ impl Workload {
     }
 
     /// Sends the log-in request, if there is one, so that later work has what it captures.
-    pub fn log_in(&mut self) -> Result<()> {
+    pub async fn log_in(&mut self) -> Result<()> {
         let (Some(request), Some(table)) = (&self.login, &self.description.login) else {
             return Ok(());
         };
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let source = &self.description.source;
-        let answer = runtime.block_on(request.fetch()).context("the log-in failed");
+        let answer = request.fetch().await.context("the log-in failed");
         let answer = source.at(Some(table.span().start), answer)?;
         for (name, capture) in &table.get_ref().capture.0 {
             let value = capture.take(&answer).context("the log-in failed");

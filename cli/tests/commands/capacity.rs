@@ -58,6 +58,7 @@ fn settings_that_cannot_work_are_refused() {
         ("capacity", "--start-rate 9/s --max-rate 5/s", "cannot start at 9/s"),
         ("capacity", "--max-rate 99/s --threshold knee>=100/s", "can never pass"),
         ("capacity", "--pid 4000000000", "no process"),
+        ("run", "--server-metrics http://SHOP/three", "cannot read the server's metrics"),
         ("run", "--stages 5/s,x", "list rates or users"),
         ("run", "--cooldown 5s", "needs `stages`"),
         ("run", "--results items", "not a JSON pointer"),

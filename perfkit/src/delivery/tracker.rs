@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use super::ledger::{Ledger, Reply, Seen, Sent, Series};
 use crate::load::Shared;
 use crate::recorder::{Sample, since};
-use crate::report::record::{Blame, DELIVERY, DELIVERY_LAST, Kind};
+use crate::report::record::{Blame, DELIVERY, DELIVERY_BEFORE_STAMP, DELIVERY_LAST, Kind};
 use crate::report::units::{nanos, show_count};
 use crate::{Arrival, Failure, Result, lock, refuse};
 
@@ -152,7 +152,7 @@ impl Tracker {
             refuse!("a tracker follows one load; make a new one for the next");
         }
         let [each, last, from_due, before_stamp] =
-            [DELIVERY, DELIVERY_LAST, "delivery-from-due", "delivery-before-stamp"]
+            [DELIVERY, DELIVERY_LAST, "delivery-from-due", DELIVERY_BEFORE_STAMP]
                 .map(|name| load.names.id(name, Kind::Delivery));
         state.ledger.series = Series { each, last, from_due, before_stamp };
         state.ledger.timeout = nanos(load.plan.timeout);

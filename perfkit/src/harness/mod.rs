@@ -1,6 +1,7 @@
 //! Runs tests one at a time, each with a time limit, a journal and a clean end.
 
 mod host;
+mod invocation;
 mod lock;
 mod resources;
 mod session;

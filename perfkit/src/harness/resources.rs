@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time::{MissedTickBehavior, interval, timeout};
 
-use super::Test;
+use super::{Session, Test};
 use crate::load::spawn_runtime;
 use crate::recorder::Tree;
 use crate::{Context, Request, Result, refusal, refuse};
@@ -28,9 +28,7 @@ impl Test {
     /// Reads a server's CPU and memory each second from its Prometheus endpoint, which must give
     /// `process_cpu_seconds_total` and `process_resident_memory_bytes`.
     pub async fn watch_metrics(&self, endpoint: Request) -> Result<()> {
-        let first = scrape(&endpoint).await;
-        let (mut last, _) = first
-            .map_err(|why| refusal(format_args!("cannot read the server's metrics: {why:#}")))?;
+        let mut last = first_reading(&endpoint).await?;
         let (test, name) = (self.clone(), self.next_server_name());
         let watch = async move || {
             let mut seconds = interval(Duration::from_secs(1));
@@ -56,6 +54,18 @@ impl Test {
         };
         spawn_runtime(self, "metrics", watch).await
     }
+}
+
+impl Session {
+    /// Refuses an endpoint that [`Test::watch_metrics`] could not read.
+    pub async fn check_server_metrics(endpoint: &Request) -> Result<()> {
+        first_reading(endpoint).await.map(drop)
+    }
+}
+
+async fn first_reading(endpoint: &Request) -> Result<Duration> {
+    let read = scrape(endpoint).await.map(|(cpu, _)| cpu);
+    read.map_err(|why| refusal(format_args!("cannot read the server's metrics: {why:#}")))
 }
 
 async fn scrape(endpoint: &Request) -> Result<(Duration, u64)> {

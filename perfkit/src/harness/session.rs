@@ -9,7 +9,7 @@ use tokio::sync::watch;
 
 use super::settings::Settings;
 use super::test::{Inner, Life};
-use super::{Test, host, supervise};
+use super::{Test, host, invocation, supervise};
 use crate::recorder::Recorder;
 use crate::recorder::exporter::{self, Exporter};
 use crate::report::record::{Entry, FORMAT, Start};
@@ -61,7 +61,8 @@ impl Session {
         host::raise_descriptor_limit();
         let joined =
             key.as_ref().filter(|_| settings.out.is_none()).and_then(|key| folder_with_key(key));
-        let (started, key) = (Utc::now(), key.unwrap_or_else(|| host::key(fastrand::u64(..))));
+        let (started, key) =
+            (Utc::now(), key.unwrap_or_else(|| invocation::short_key(fastrand::u64(..))));
         let id = Header::id(started, &key);
         let path = settings.out.clone().or(joined).unwrap_or_else(|| runs_root().join(&id));
         let path = match (settings.shard, path.to_str()) {
@@ -114,7 +115,15 @@ impl Session {
         body: impl AsyncFnOnce(&Test) -> Result<()> + Send + 'static,
     ) -> Result<Run> {
         let serve = |address| Exporter::start(address, &self.folder.header().id);
-        let exporter = self.settings.metrics.map(serve).transpose()?;
+        // A test that is refused still gets a record, or the run would read as if all had passed.
+        let (exporter, refusal) = match self.settings.metrics.map(serve).transpose() {
+            Ok(exporter) => (exporter, None),
+            Err(why) => (None, Some(why)),
+        };
+        let body = async move |test: &Test| match refusal {
+            Some(why) => Err(why),
+            None => body(test).await,
+        };
         let (header, dir) = (self.folder.header().clone(), self.folder.add_test(name)?);
         let targets = header.targets.iter().flat_map(|targets| &targets.targets);
         let targets = targets.filter(|target| target.test == name).cloned().collect();

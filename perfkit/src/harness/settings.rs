@@ -41,7 +41,6 @@ pub(crate) enum Backend {
 #[derive(Clone, Default)]
 pub(crate) struct Settings {
     pub quick: bool,
-    #[cfg_attr(not(feature = "database"), expect(dead_code))]
     pub database: Backend,
     #[cfg_attr(not(feature = "database"), expect(dead_code))]
     pub postgres_bin: Option<PathBuf>,

@@ -9,7 +9,7 @@ use libtest_mimic::{Arguments, Failed, Trial};
 
 use super::settings::Settings;
 use super::supervise::take_over_process;
-use super::{Session, Test, host, lock};
+use super::{Session, Test, invocation, lock};
 use crate::report::render::console;
 use crate::report::targets::Targets;
 use crate::report::text::{did_you_mean, printable};
@@ -137,9 +137,9 @@ impl Shared {
         }
         let session = Session::join(
             self.settings.clone(),
-            host::invocation_key(),
+            invocation::key(),
             self.targets.clone(),
-            None,
+            Some(invocation::command(&self.settings)),
         )?;
         Ok(self.session.get_or_init(|| session))
     }

@@ -1,4 +1,6 @@
 use std::fs;
+use std::io::Write;
+use std::net::{TcpListener, TcpStream};
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::process::{Child, Command, ExitCode};
@@ -232,6 +234,29 @@ fn listing_starts_nothing_and_a_name_that_matches_nothing_gets_the_nearest() {
     assert!(!listed.dir.path().join("run").exists());
 }
 
+fn the_run_says_how_to_repeat_it_and_serves_its_metrics() {
+    let taken = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = taken.local_addr().unwrap();
+    let port = address.port().to_string();
+    let variables = [("PERF_METRICS", port.as_str()), ("PERF_SEED", "7")];
+    let mut refused = start(&["restarts"], &variables);
+    assert_eq!((refused.end(), refused.codes()), (Some(101), vec!["refused".to_owned()]));
+    let command = refused.result().header.command.unwrap();
+    assert!(command.starts_with("PERF_SEED=7 ") && command.ends_with(" restarts"), "{command}");
+    drop(taken);
+    let mut run = start(&["loads_for_long"], &variables);
+    let scrape = || -> std::io::Result<String> {
+        let mut socket = TcpStream::connect(address)?;
+        socket.write_all(b"GET /metrics HTTP/1.1\r\nhost: a\r\nconnection: close\r\n\r\n")?;
+        std::io::read_to_string(socket)
+    };
+    eventually("arrivals are served", || {
+        scrape().is_ok_and(|page| page.contains("perfkit_arrivals_total{run="))
+    });
+    run.signal(Signal::INT);
+    run.end();
+}
+
 macro_rules! trials {
     ($($check:ident),+ $(,)?) => {
         vec![$(Trial::test(stringify!($check), || {
@@ -251,6 +276,7 @@ pub fn main() -> ExitCode {
         a_test_waits_for_another_says_for_whom_and_not_for_ever,
         shards_on_one_host_run_together_and_start_no_server,
         a_bad_setting_is_one_clear_error_before_any_test,
+        the_run_says_how_to_repeat_it_and_serves_its_metrics,
         listing_starts_nothing_and_a_name_that_matches_nothing_gets_the_nearest,
     ];
     libtest_mimic::run(&Arguments::from_args(), trials).exit_code()

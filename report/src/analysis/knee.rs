@@ -60,7 +60,7 @@ pub struct Knee {
     pub users: Option<u32>,
     /// The sustainable concurrency: throughput times mean latency.
     pub concurrency: Option<f64>,
-    /// Whether the server was not seen to fail, so that the true knee may be higher.
+    /// Whether the true knee may be higher: the server was not seen to fail, or the host was busy.
     pub at_least: bool,
     /// What kept it from being higher.
     pub bound: Bound,
@@ -68,6 +68,9 @@ pub struct Knee {
     pub limited_by: String,
     /// The stages with more load than a failing one that passed all the same.
     pub passed_again: Vec<usize>,
+    /// The probes near or below the knee that the generator spoilt, which shows a busy host.
+    #[serde(default)]
+    pub spoilt: Vec<usize>,
     /// The request that slowed down or failed at the least load.
     pub degraded_first: Option<String>,
     /// The answer, in plain words.
@@ -91,6 +94,14 @@ impl Knee {
                     None => stage.number > failed.number,
                 })
         };
+        // A probe far above the knee may swamp a host that was quiet enough at the knee.
+        let near = |stage: &&Stage| {
+            stage.purpose.is_some()
+                && Bound::at(Some(stage)) == Bound::Generator
+                && stage.verdict == Verdict::Invalid
+                && failed.and(knee).is_some_and(|knee| stage.offered() <= knee.offered() * 1.5)
+        };
+        let spoilt: Vec<_> = stages.iter().filter(near).map(|stage| stage.number).collect();
         let users = knee.and_then(|stage| match stage.level {
             Level::Users { from, .. } => Some(from),
             _ => None,
@@ -100,7 +111,8 @@ impl Knee {
             rate: knee.and_then(|s| if users.is_some() { s.all().rps } else { Some(s.offered()) }),
             users,
             concurrency: knee.and_then(|stage| stage.concurrency),
-            at_least: knee.is_some() && bound != Bound::Server,
+            at_least: knee.is_some() && (bound != Bound::Server || !spoilt.is_empty()),
+            spoilt,
             bound,
             limited_by: limited_by(&stages[0], above, bound),
             passed_again: stages.iter().filter(again).map(|stage| stage.number).collect(),
@@ -140,12 +152,20 @@ impl Knee {
                 "\nLatency was still climbing at the knee (by {growth}), so a longer stage may fail."
             );
         }
+        let listed =
+            |numbers: &[usize]| numbers.iter().map(usize::to_string).collect::<Vec<_>>().join(", ");
+        if !self.spoilt.is_empty() {
+            text += &format!(
+                "\nThis is only a lower bound: the generator fell behind near it (probe {}), so a \
+                 busy host may have slowed the server too. Run it again on a quieter one.",
+                listed(&self.spoilt)
+            );
+        }
         if !self.passed_again.is_empty() {
-            let numbers: Vec<_> = self.passed_again.iter().map(usize::to_string).collect();
             text += &format!(
                 "\nLater load passed again (number {}), so that failure may have another cause \
                  than load: run it again.",
-                numbers.join(", ")
+                listed(&self.passed_again)
             );
         }
         if let Some(name) = self.degraded_first.as_ref().filter(|_| requests(first).len() > 1) {

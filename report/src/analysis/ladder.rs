@@ -112,6 +112,11 @@ impl Ladder {
         let unsettled = self.knee.bound == Bound::Unfinished && stage.purpose.is_some();
         match (check.verdict, self.knee.bound) {
             (Verdict::Pass, _) if !unsettled => check,
+            (_, Bound::Server) if self.knee.at_least => {
+                let because =
+                    "the host was too busy near the knee for this to be the server's limit";
+                check.ruled(Verdict::Invalid, Bound::Generator.code(), because)
+            }
             (_, Bound::Server) => check.ruled(Verdict::Fail, "threshold", &self.knee.limited_by),
             (_, bound) => check.ruled(Verdict::Invalid, bound.code(), &self.knee.limited_by),
         }

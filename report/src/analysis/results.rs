@@ -56,30 +56,41 @@ fn counted(series: &BTreeMap<String, Series>) -> impl Iterator<Item = (&String, 
 /// Each request's first flag of each kind.
 pub(super) fn flags(record: &Record, ladders: &[Ladder]) -> Vec<Flag> {
     let mut flags = BTreeMap::new();
-    let mut raise = |code, name: &str, message: Option<String>| {
-        if let Some(message) = message {
-            flags.entry((code, name.to_owned())).or_insert(Flag::new(code, message));
-        }
+    let mut raise = |code, name: &str, message: String| {
+        flags.entry((code, name.to_owned())).or_insert(Flag::new(code, message));
     };
+    let mut climbs: Vec<Vec<_>> = Vec::new();
     for ladder in ladders {
         let mut rising: Vec<&Stage> = ladder.stages.iter().collect();
         rising.sort_by(|a, b| a.offered().total_cmp(&b.offered()));
+        let counts = rising.into_iter().flat_map(|stage| {
+            let counts = stage.totals(record).into_iter().flat_map(counted);
+            counts.map(|(name, results)| (stage.level.to_string(), name, results))
+        });
+        climbs.push(counts.collect());
+    }
+    for load in record.loads.iter().filter(|load| !load.plan.shape.is_staged()) {
+        climbs.push(load.bands.rising(&load.plan.shape).collect());
+    }
+    for climb in &climbs {
         let mut lightest = BTreeMap::new();
-        for stage in rising {
-            for (name, results) in stage.totals(record).into_iter().flat_map(counted) {
-                let (base, level) = *lightest.entry(name).or_insert((results, stage.level));
-                let shrunk = shrinkage(base, results).map(|share| {
-                    let (percent, now) = (share * 100.0, stage.level);
-                    format!("`{name}` gave {percent:.0}% fewer results at {now} than at {level}")
-                });
-                raise("results-shrink", name, shrunk);
-                raise("results-swing", name, swing(name, results, &format!(" at {}", stage.level)));
+        for (now, name, results) in climb {
+            let (base, level) = *lightest.entry(name).or_insert((results, now));
+            if let Some(percent) = shrinkage(base, results).map(|share| share * 100.0) {
+                let message =
+                    format!("`{name}` gave {percent:.0}% fewer results at {now} than at {level}");
+                raise("results-shrink", name, message);
+            }
+            if let Some(message) = swing(name, results, &format!(" at {now}")) {
+                raise("results-swing", name, message);
             }
         }
     }
     for load in record.loads.iter().filter(|load| !load.plan.shape.is_staged()) {
         for (name, results) in counted(&load.series) {
-            raise("results-swing", name, swing(name, results, ""));
+            if let Some(message) = swing(name, results, "") {
+                raise("results-swing", name, message);
+            }
         }
     }
     flags.into_values().collect()
@@ -99,7 +110,7 @@ fn swing(name: &str, results: &Results, when: &str) -> Option<String> {
     })
 }
 
-/// The share of results that went missing. Queries are compared with themselves where both stages
+/// The share of results that went missing. Queries are compared with themselves where both loads
 /// asked the same ones; otherwise the means must differ by more than the mix of queries explains.
 fn shrinkage(base: &Results, now: &Results) -> Option<f64> {
     let shared =

@@ -117,7 +117,10 @@ impl Stage {
             health: &load.stage_health(self.index()),
             saturated: self.is_saturated(record),
         };
-        Check { load: Some(self.load), ..check_rule(record, rule, &subject, None) }
+        let check = check_rule(record, rule, &subject, None);
+        let slices = Vec::from_iter(load.stage_slices(self.index(), &rule.series));
+        let interval = subject.series.and_then(|all| check.interval_of(rule, &all.tally, &slices));
+        Check { load: Some(self.load), interval, ..check }
     }
 
     /// A load's own figure is a mean over all its stages, in which the top one is lost.

@@ -1,24 +1,44 @@
 //! Decides what became of one figure.
 
-use super::estimate::Estimate;
+use super::estimate::{Estimate, PLAIN, Slack};
 use super::{Change, Outcome, Tolerance};
 use crate::noise::standard_errors;
 use crate::units::Quantity;
+
+/// Noise in a figure is nothing to its rule while the figure would have to grow by this factor,
+/// from the top of its range, to reach the limit.
+const FAR_INSIDE: f64 = 10.0;
+
+/// When a figure that is too noisy to tell makes its test so.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Weight {
+    /// Always.
+    Essential,
+    /// When it is worse by more than both the tolerance and what the measuring could cause.
+    Typical,
+    /// When it is also worse by more than its own noise, since a few samples set it.
+    Tail,
+}
 
 /// How a figure is to be judged.
 #[derive(Clone, Copy)]
 pub(super) struct Terms {
     pub tolerance: Tolerance,
-    /// The chance of a false regression that this figure is allowed.
+    /// The chance of a false regression that noise within the runs is allowed.
     pub tail: f64,
+    /// The same for noise between runs, which moves all of a test's figures together.
+    pub tail_between: f64,
     /// Whether more is worse; `None` for a figure that is only shown.
     pub more_is_worse: Option<bool>,
-    /// Whether the test cannot be called unchanged while this figure is too noisy.
-    pub essential: bool,
-    /// Change that the measuring itself could cause, in the figure's unit.
-    pub instrument: f64,
-    /// The noise to assume between runs when each side has only one; `None` if nothing is known.
-    pub assumed: Option<f64>,
+    pub weight: Weight,
+    /// The limit of a rule on the figure, which makes it essential unless it is far inside.
+    pub ceiling: Option<f64>,
+    /// How far the measuring itself could put the true change from the one that was measured.
+    pub instrument: Slack,
+    /// With one run a side, how much the runs must differ for the code to be the cause.
+    pub least_change: f64,
+    /// With one run a side, the share of the figure to add to the noise within the runs.
+    pub drift: f64,
 }
 
 /// How far apart the two sides could be by chance, going by how their runs differ from each other.
@@ -42,28 +62,42 @@ impl Change {
     ) -> Self {
         let (was, unit) = (before.value.quantity.value, before.value.quantity.unit);
         let change = after.value.quantity.value - was;
-        let between = between_runs(&before.runs, &after.runs, terms.tail).or(terms.assumed);
-        let noise = |within: f64| within.max(between.unwrap_or(f64::INFINITY)) + terms.instrument;
-        // The true change could be so much lower, or higher, than the one that was measured.
-        let lower = noise(after.slack.0.hypot(before.slack.1));
-        let higher = noise(after.slack.1.hypot(before.slack.0));
-        let (worse, overstated, understated) = match terms.more_is_worse {
-            Some(false) => (-change, higher, lower),
-            _ => (change, lower, higher),
+        let falls = terms.more_is_worse == Some(false);
+        let worse = if falls { -change } else { change };
+        // By how much `worse` could be overstated, and understated.
+        let margins = |old: Slack, new: Slack, between: f64, drift: f64| {
+            let lower = (new.below.hypot(old.above) + drift).max(between) + terms.instrument.below;
+            let higher = (new.above.hypot(old.below) + drift).max(between) + terms.instrument.above;
+            if falls { (higher, lower) } else { (lower, higher) }
         };
-        let allowed = was.abs() * terms.tolerance.percent() / 100.0;
-        let outcome = if worse > allowed.max(overstated) {
-            Outcome::Regressed
-        } else if -worse > allowed.max(understated) {
-            Outcome::Improved
-        } else if worse <= allowed && (between.is_none() || understated <= allowed - worse.min(0.0))
-        {
-            Outcome::NoChange
+        let between = |tail| between_runs(&before.runs, &after.runs, tail);
+        let (to_regress, to_improve) = match between(terms.tail_between) {
+            Some(between) => margins(before.strict, after.strict, between, 0.0),
+            None => margins(before.strict, after.strict, terms.least_change, terms.drift * was),
+        };
+        let (overstated, understated) =
+            margins(before.plain, after.plain, between(PLAIN).unwrap_or(0.0), 0.0);
+        let allowed = terms.tolerance.allows(before.value.quantity);
+        // Amid wide noise a lucky run can look faster by more than its margin. A tail is left
+        // alone, since its noise is always wide.
+        let sharp = terms.weight == Weight::Tail || understated <= 2.0 * allowed;
+        let (outcome, noise) = if worse > allowed.max(to_regress) {
+            (Outcome::Regressed, to_regress)
+        } else if -worse > allowed.max(to_improve) {
+            (Outcome::Improved, to_improve)
+        } else if sharp && worse + understated <= allowed {
+            (Outcome::NoChange, understated)
         } else {
-            Outcome::TooNoisy
+            (Outcome::TooNoisy, if worse > allowed { to_regress } else { understated })
         };
+        let worst = was + change + understated;
+        let matters = terms.ceiling.is_some_and(|limit| worst * FAR_INSIDE > limit)
+            || match terms.weight {
+                Weight::Essential => true,
+                Weight::Typical => worse > allowed.max(terms.instrument.below),
+                Weight::Tail => worse > allowed.max(overstated),
+            };
         let outcome = terms.more_is_worse.map(|_| outcome);
-        let noise = if worse > allowed { overstated } else { understated };
         Self {
             series: series.map(str::to_owned),
             metric: metric.to_owned(),
@@ -72,9 +106,7 @@ impl Change {
             change: Quantity::new(change, unit),
             change_percent: (was != 0.0).then(|| change * 100.0 / was.abs()),
             noise: outcome.and(noise.is_finite().then_some(noise)),
-            counts: outcome.is_some_and(|outcome| {
-                outcome != Outcome::TooNoisy || terms.essential || worse > allowed
-            }),
+            counts: outcome.is_some_and(|outcome| outcome != Outcome::TooNoisy || matters),
             outcome,
         }
     }

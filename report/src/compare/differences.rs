@@ -6,7 +6,6 @@ use super::Snapshot;
 use crate::judge::TestResult;
 use crate::record::Plan;
 use crate::store::Header;
-use crate::units::show_duration;
 
 fn differ<T>(what: &str, sides: [&[T]; 2], read: impl Fn(&T) -> String) -> Option<String> {
     let values = sides.map(|side| side.iter().map(&read).collect::<BTreeSet<_>>());
@@ -37,11 +36,7 @@ pub(super) fn of_runs(before: &[Snapshot], after: &[Snapshot]) -> Vec<String> {
 const PLAN_PARTS: [(&str, PlanPart); 3] = [
     ("load", |plan| plan.probe.map_or_else(|| plan.shape.to_string(), |p| p.search.to_string())),
     ("requests", |plan| without_local_ports(&plan.requests.join(", "))),
-    ("limits", |plan| {
-        let cap = plan.connections.map_or_else(|| "any".to_owned(), |cap| cap.to_string());
-        let (timeout, threads) = (show_duration(plan.timeout), plan.threads);
-        format!("timeout {timeout}, connections {cap}, threads {threads}")
-    }),
+    ("limits", Plan::limits),
 ];
 type PlanPart = fn(&Plan) -> String;
 
@@ -70,5 +65,13 @@ pub(super) fn of_tests(sides: [&[&TestResult]; 2]) -> Vec<String> {
 /// Whether two tests put the server through the same, on the same kind of database.
 pub(crate) fn same_plan(a: &TestResult, b: &TestResult) -> bool {
     let parts = |test| PLAN_PARTS.map(|(_, read)| part_of(test, read));
-    a.name == b.name && parts(a) == parts(b) && a.facts.get("database") == b.facts.get("database")
+    // A long profile's text is cut short.
+    let shapes = |test: &TestResult| {
+        let fixed = test.plan.iter().filter(|plan| plan.probe.is_none());
+        fixed.map(|plan| plan.shape.clone()).collect::<Vec<_>>()
+    };
+    a.name == b.name
+        && parts(a) == parts(b)
+        && shapes(a) == shapes(b)
+        && a.facts.get("database") == b.facts.get("database")
 }

@@ -1,17 +1,29 @@
 //! One side's value of a figure, and how far the truth could be from it.
 
 use super::snapshot::{Sliced, Window};
-use crate::noise::{percentile_range, ratio_margin};
+use crate::noise::{fastest_bound, percentile_range, ratio_margin};
 use crate::record::{Histogram, Tally};
 use crate::rule::{Metric, Observed};
 use crate::units::{Quantity, Unit, millis};
 
+/// The chance of being wrong that "no change" is allowed. Every figure must earn it by itself, so
+/// unlike a regression's it is not shared out among them.
+pub(super) const PLAIN: f64 = 0.05;
+
+/// How far the truth could be from a value. Infinite where that is unknown.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Slack {
+    pub below: f64,
+    pub above: f64,
+}
+
 /// A figure over all the runs of one side.
 pub(super) struct Estimate {
     pub value: Observed,
-    /// How far below and above the value the truth could be, going by what varied within the
-    /// runs. Infinite where that is unknown.
-    pub slack: (f64, f64),
+    /// Going by what varied within the runs, at the chance that a regression is allowed.
+    pub strict: Slack,
+    /// The same, at the chance [`PLAIN`].
+    pub plain: Slack,
     /// The figure in each run.
     pub runs: Vec<f64>,
 }
@@ -52,13 +64,13 @@ impl<'a> Sample<'a> {
         let value = read(metric, &self.total, steady_s)?;
         let runs =
             self.runs.iter().filter_map(|(w, series)| read(metric, &series.total, w.steady_s));
-        let unknown = (f64::INFINITY, f64::INFINITY);
-        let (below, above) = self.slack(metric, value.quantity.value, tail).unwrap_or(unknown);
-        Some(Estimate {
-            value,
-            slack: (below, if value.at_least { f64::INFINITY } else { above }),
-            runs: runs.map(|observed| observed.quantity.value).collect(),
-        })
+        let slack = |tail| {
+            let found = self.slack(metric, value.quantity.value, tail);
+            let (below, above) = found.unwrap_or((f64::INFINITY, f64::INFINITY));
+            Slack { below, above: if value.at_least { f64::INFINITY } else { above } }
+        };
+        let runs = runs.map(|observed| observed.quantity.value).collect();
+        Some(Estimate { value, strict: slack(tail), plain: slack(PLAIN), runs })
     }
 
     fn slack(&self, metric: Metric, value: f64, tail: f64) -> Option<(f64, f64)> {
@@ -69,6 +81,7 @@ impl<'a> Sample<'a> {
                 let longest = read(Metric::Max, &self.total, 0.0)?.quantity.value;
                 return Some(((value - low).max(0.0), high.unwrap_or(longest) - value));
             }
+            Metric::Min => return Some((0.0, (fastest_bound(&slices, tail)? - value).max(0.0))),
             Metric::Mean => {
                 let ms = |slice: &Tally| (slice.latency.sum() + slice.given_up.sum()) as f64 / 1e6;
                 let times = [&self.total.latency, &self.total.given_up].map(Histogram::buckets);

@@ -6,17 +6,21 @@ mod estimate;
 mod result;
 mod snapshot;
 mod test;
+mod tolerance;
 mod values;
 
 pub(crate) use differences::same_plan;
-pub use result::{Change, Comparison, Outcome, RuleChange, Side, TestComparison, Tolerance};
+pub use result::{Change, Comparison, Outcome, RuleChange, Side, TestComparison};
 pub use snapshot::Snapshot;
+pub use tolerance::Tolerance;
 
 use std::collections::BTreeSet;
 
 use crate::Result;
 use crate::error::refuse;
 use crate::text::did_you_mean;
+use change::{Terms, Weight};
+use estimate::Slack;
 use test::Pairing;
 
 /// The chance of a false regression that all of a comparison's figures share between them.
@@ -47,14 +51,25 @@ pub fn compare(
         refuse!("the runs have no test in common: `{old}` before, and `{new}` after{hint}");
     }
     let figures: usize = pairings.iter().map(Pairing::figures).sum();
-    let tail = FALSE_ALARMS / figures.max(1) as f64;
-    let tests: Vec<_> = pairings.iter().map(|pairing| pairing.judge(tolerance, tail)).collect();
+    let terms = Terms {
+        tolerance,
+        tail: FALSE_ALARMS / figures.max(1) as f64,
+        tail_between: FALSE_ALARMS / pairings.len() as f64,
+        more_is_worse: Some(true),
+        weight: Weight::Essential,
+        ceiling: None,
+        instrument: Slack::default(),
+        least_change: 0.0,
+        drift: 0.0,
+    };
+    let tests: Vec<_> = pairings.iter().map(|pairing| pairing.judge(terms)).collect();
+    let counted = tests.iter().filter(|test| test.counts);
     let only = |ours: &[&str], theirs: &[&str]| {
         ours.iter().filter(|name| !theirs.contains(name)).map(|name| (*name).to_owned()).collect()
     };
     Ok(Comparison {
-        outcome: tests.iter().map(|test| test.outcome).max().unwrap_or(Outcome::TooNoisy),
-        tolerance_percent: tolerance.percent(),
+        outcome: counted.map(|test| test.outcome).max().unwrap_or(Outcome::TooNoisy),
+        tolerance,
         before: before.iter().map(Side::of).collect(),
         after: after.iter().map(Side::of).collect(),
         differences: differences::of_runs(before, after),

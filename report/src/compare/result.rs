@@ -1,52 +1,21 @@
 //! A comparison, as `--json` gives it.
 
 use std::fmt;
-use std::str::FromStr;
 
 use chrono::{DateTime, Utc};
 use serde::Serialize;
 
-use super::Snapshot;
-use crate::error::refuse;
+use super::{Snapshot, Tolerance};
 use crate::judge::Verdict;
 use crate::record::Tally;
 use crate::rule::Observed;
-use crate::units::{Quantity, Unit};
-use crate::{Error, Result};
-
-/// How much worse a figure may get, as a percentage of what it was. The default is 10%.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Tolerance(f64);
-
-impl Tolerance {
-    /// The percentage.
-    pub fn percent(self) -> f64 {
-        self.0
-    }
-}
-
-impl Default for Tolerance {
-    fn default() -> Self {
-        Self(10.0)
-    }
-}
-
-impl FromStr for Tolerance {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        match text.parse() {
-            Ok(Quantity { value, unit: Unit::Percent }) => Ok(Self(value)),
-            _ => refuse!("the tolerance `{text}` must be a percentage, such as `10%`"),
-        }
-    }
-}
+use crate::units::Quantity;
 
 /// What became of a figure, a test or a run. One that needs more attention compares greater.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Outcome {
-    /// A regression beyond the tolerance would have shown, and none did.
+    /// Not worse by more than the tolerance, even with the noise added.
     NoChange,
     /// Better by more than both the tolerance and the noise.
     Improved,
@@ -73,7 +42,7 @@ pub struct Comparison {
     /// The worst outcome of its tests.
     pub outcome: Outcome,
     /// How much worse a figure was allowed to get.
-    pub tolerance_percent: f64,
+    pub tolerance: Tolerance,
     /// The runs of the old code.
     pub before: Vec<Side>,
     /// The runs of the new code.
@@ -131,6 +100,9 @@ pub struct TestComparison {
     pub name: String,
     /// The outcome.
     pub outcome: Outcome,
+    /// Whether the outcome counts towards the comparison's. It does not for a capacity test whose
+    /// server held all the load on both sides, which has nothing to compare.
+    pub counts: bool,
     /// Why it regressed, or why that cannot be told.
     pub reasons: Vec<String>,
     /// How its plan and set-up differ, and what was left out.
@@ -163,8 +135,8 @@ pub struct Change {
     pub noise: Option<f64>,
     /// The outcome; `None` for a figure that is only shown.
     pub outcome: Option<Outcome>,
-    /// Whether the outcome counts towards its test's. Noise in a figure that no rule names, and
-    /// that is within the tolerance, does not.
+    /// Whether the outcome counts towards its test's. Noise does not, in a figure that is not
+    /// essential and shows no sign of being worse.
     pub counts: bool,
 }
 

@@ -171,12 +171,14 @@ fn slice(journal: &Journal, windows: &mut [Window], with_totals: bool) -> Result
 }
 
 /// About a hundred times that stand for a whole histogram. Each is the mean of at most 2% of the
-/// samples, and of at most a tenth as many as are slower, so the tail keeps its detail.
+/// samples, and of at most a tenth as many as are slower, so the tail keeps its detail. The fastest
+/// stands alone.
 fn thin(times: &Histogram) -> Histogram {
     let (mut thinned, mut slower) = (Histogram::default(), 0);
     let mut buckets = times.buckets().into_iter().rev().peekable();
     while let Some((top, mut count)) = buckets.next() {
-        let room = (times.count() / 50).min(slower / 10);
+        let room =
+            (times.count() / 50).min(slower / 10).min(times.count().saturating_sub(slower + 1));
         let mut sum = u128::from(top) * u128::from(count);
         while let Some((top, more)) = buckets.next_if(|(_, more)| count + more <= room) {
             (sum, count) = (sum + u128::from(top) * u128::from(more), count + more);

@@ -1,18 +1,19 @@
 //! Compares one test.
 
-use super::change::Terms;
-use super::estimate::Sample;
+use super::change::{Terms, Weight};
+use super::estimate::{Sample, Slack};
 use super::snapshot::Window;
-use super::{
-    Change, Outcome, RuleChange, Snapshot, TestComparison, Tolerance, differences, values,
-};
+use super::{Change, Outcome, RuleChange, Snapshot, TestComparison, differences, values};
 use crate::Result;
 use crate::judge::{TestResult, Verdict};
-use crate::record::{ALL, Blame, DELIVERY, DELIVERY_LAST, Kind, Percentile};
+use crate::record::{ALL, Blame, DELIVERY, Kind, ON_ANOTHER_CLOCK, Percentile};
 use crate::rule::{Metric, Rule};
 
 const MEDIAN: Metric = Metric::Percentile(Percentile::P50);
-const METRICS: [Metric; 7] = [
+/// A busy host only adds time, and next to none to the fastest request. So the minimum shows work
+/// that was added to every request even where the rest is lost in noise.
+const METRICS: [Metric; 8] = [
+    Metric::Min,
     MEDIAN,
     Metric::Percentile(Percentile::P95),
     Metric::Percentile(Percentile::P99),
@@ -21,9 +22,11 @@ const METRICS: [Metric; 7] = [
     Metric::Rps,
     Metric::ErrorRate,
 ];
-/// How long a thread takes to wake differs by about this much from one run to the next, which
-/// nothing within a single run can show.
-const WAKE_UP_MS: f64 = 0.1;
+/// What differs from one run to the next, which nothing within a single run can show: thread
+/// wake-ups, in milliseconds, and a host that is a little busier throughout, as a share.
+const UNSEEN: (f64, f64) = (0.3, 0.05);
+/// The same for the minimum, which either touches less.
+const UNSEEN_IN_MINIMUM: (f64, f64) = (0.2, 0.0);
 /// Reasons for an invalid run that leave its samples fit to compare.
 const HARMLESS: [&str; 3] = ["interrupted", "incomplete", "too-few-samples"];
 
@@ -89,20 +92,18 @@ impl<'a> Pairing<'a> {
         series
     }
 
-    pub fn judge(&self, tolerance: Tolerance, tail: f64) -> TestComparison {
+    pub fn judge(&self, terms: Terms) -> TestComparison {
         let [before, after] = &self.results;
         let mut test = TestComparison {
             name: self.name.to_owned(),
             outcome: Outcome::NoChange,
+            counts: true,
             reasons: Vec::new(),
             differences: [differences::of_tests([before, after]), self.notes.clone()].concat(),
             changes: Vec::new(),
             rules: self.rule_changes(),
             distributions: Vec::new(),
         };
-        let (more_is_worse, assumed) = (Some(true), Some(0.0));
-        let terms =
-            Terms { tolerance, tail, more_is_worse, essential: true, instrument: 0.0, assumed };
         for (number, windows) in self.loads.iter().enumerate() {
             for (name, _) in self.series(windows) {
                 let label = match self.loads.len() {
@@ -139,52 +140,69 @@ impl<'a> Pairing<'a> {
         terms: Terms,
     ) -> Vec<Change> {
         let ruled = self.rules().filter(|rule| rule.series == name && rule.metric.is_latency());
-        let ruled: Vec<_> = ruled.map(|rule| rule.metric).collect();
+        let ruled: Vec<_> = ruled.collect();
         let mut metrics = METRICS.to_vec();
-        for metric in &ruled {
+        for Rule { metric, .. } in &ruled {
             if !metrics.contains(metric) {
                 metrics.insert(metrics.len() - 4, *metric);
             }
         }
         let samples = old.total.samples().min(new.total.samples());
-        let change = |metric: Metric| {
+        let change = |metric: Metric, needs_median: bool| {
             let more_is_worse = match metric {
                 Metric::Percentile(p) if samples < p.fewest_samples() => None,
-                // One sample is no evidence of a change.
-                Metric::Min | Metric::Max => None,
+                // Any one stall sets it.
+                Metric::Max => None,
                 Metric::Rps => same_load.then_some(false),
                 _ => Some(true),
             };
             let mut terms = Terms { more_is_worse, ..terms };
             if metric.is_latency() {
-                terms.essential = ruled.contains(&metric) || (metric == MEDIAN && name == ALL);
+                terms.weight = match metric {
+                    MEDIAN if needs_median => Weight::Essential,
+                    Metric::Percentile(p) if p != Percentile::P50 => Weight::Tail,
+                    Metric::Min => Weight::Tail,
+                    _ => Weight::Typical,
+                };
+                let limits = ruled.iter().filter(|rule| rule.metric == metric);
+                terms.ceiling = limits.map(|rule| rule.limit.bound.value).reduce(f64::min);
                 terms.instrument = self.instrument(name, metric);
-                terms.assumed = Some(WAKE_UP_MS);
+                (terms.least_change, terms.drift) =
+                    if metric == Metric::Min { UNSEEN_IN_MINIMUM } else { UNSEEN };
             }
             let what =
                 if metric == Metric::ErrorRate { "not ok".into() } else { metric.to_string() };
             let sides = [&old.estimate(metric, terms.tail)?, &new.estimate(metric, terms.tail)?];
             Some(Change::judge(Some(label), &what, sides, terms))
         };
-        metrics.into_iter().filter_map(change).collect()
+        // Either of the median and the mean can show that the typical request is no slower.
+        let vouched =
+            change(Metric::Mean, false).is_some_and(|c| c.outcome == Some(Outcome::NoChange));
+        // Another clock's error bar is no noise that a better run could remove.
+        let own_clock = self.results.iter().flatten().all(|test| test.clock.is_none());
+        let needs_median = !vouched && (name == ALL || (name == DELIVERY && own_clock));
+        metrics.into_iter().filter_map(|metric| change(metric, needs_median)).collect()
     }
 
-    /// The change in the generator's own lag, and the error bar of any other clock.
-    fn instrument(&self, name: &str, metric: Metric) -> f64 {
+    /// More lag in the generator could fake a slowdown, and less could hide one. The error bar of
+    /// another clock could do either.
+    fn instrument(&self, name: &str, metric: Metric) -> Slack {
         let worst = |read: &dyn Fn(&TestResult) -> Option<f64>| {
             let sides = self.results.each_ref();
             sides.map(|side| side.iter().filter_map(|test| read(test)).fold(0.0, f64::max))
         };
         let lag = worst(&|test| match metric {
+            Metric::Min => test.generator.lag.min_ms,
             Metric::Percentile(p) if p <= Percentile::P50 => test.generator.lag.p50_ms,
             Metric::Percentile(p) if p <= Percentile::P95 => test.generator.lag.p95_ms,
             Metric::Percentile(p) if p <= Percentile::P99 => test.generator.lag.p99_ms,
             Metric::Percentile(_) => test.generator.lag.max_ms,
             _ => test.generator.lag.mean_ms,
         });
-        let foreign = [DELIVERY, DELIVERY_LAST].contains(&name);
+        let foreign = ON_ANOTHER_CLOCK.contains(&name);
         let clock = worst(&|test| Some(test.clock.filter(|_| foreign)?.uncertainty_ms));
-        (lag[1] - lag[0]).abs() + clock[0].hypot(clock[1])
+        let (added, clock) = (lag[1] - lag[0], clock[0].hypot(clock[1]));
+        Slack { below: added.max(0.0) + clock, above: (-added).max(0.0) + clock }
     }
 
     fn rule_changes(&self) -> Vec<RuleChange> {
@@ -211,8 +229,11 @@ impl<'a> Pairing<'a> {
     fn conclude(&self, test: &mut TestComparison) {
         let counted = test.changes.iter().filter(|change| change.counts);
         let mut found: Vec<_> = counted.filter_map(|c| Some((c.outcome?, c.in_words()))).collect();
-        if found.is_empty() {
-            found.push((Outcome::TooNoisy, "the runs have no figure in common".to_owned()));
+        let uncompared = found.is_empty();
+        let untested = values::held_throughout(&self.results).filter(|_| uncompared);
+        if uncompared {
+            let why = untested.clone().unwrap_or("the runs have no figure in common".to_owned());
+            found.push((Outcome::TooNoisy, why));
         }
         let [before, after] = self
             .results
@@ -231,5 +252,6 @@ impl<'a> Pairing<'a> {
         test.outcome = found.iter().map(|(outcome, _)| *outcome).max().unwrap_or(Outcome::TooNoisy);
         found.retain(|(outcome, _)| *outcome == test.outcome && *outcome != Outcome::NoChange);
         test.reasons = found.into_iter().map(|(_, reason)| reason).collect();
+        test.counts = untested.is_none_or(|why| test.reasons != [why]);
     }
 }

@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 
 use super::Change;
-use super::change::Terms;
-use super::estimate::Estimate;
+use super::change::{Terms, Weight};
+use super::estimate::{Estimate, Slack};
+use crate::analysis::Bound;
 use crate::judge::{TestResult, Verdict};
 use crate::rule::Observed;
 use crate::units::{Quantity, Unit};
@@ -22,7 +23,8 @@ fn medians(
         let (high, low) = (values.get(values.len() / 2)?, values[(values.len() - 1) / 2]);
         Some(Estimate {
             value: Observed::exactly(Quantity::new(low.value.midpoint(high.value), low.unit)),
-            slack: (0.0, 0.0),
+            strict: Slack::default(),
+            plain: Slack::default(),
             runs: values.iter().map(|quantity| quantity.value).collect(),
         })
     });
@@ -45,12 +47,16 @@ pub(super) fn measures(sides: &Sides<'_>, terms: Terms) -> Vec<Change> {
             (None, Unit::PerSecond) => Some(false),
             (None, Unit::Count | Unit::Percent) => None,
         };
-        Some(Change::judge(
-            None,
-            name,
-            [&old, &new],
-            Terms { more_is_worse, assumed: None, ..terms },
-        ))
+        let ceiling = target.filter(|check| check.limit.op.is_upper());
+        let terms = Terms {
+            more_is_worse,
+            weight: if ceiling.is_some() { Weight::Typical } else { Weight::Essential },
+            ceiling: ceiling.map(|check| check.limit.bound.value),
+            // One reading a side shows no noise, so it can prove no change to be real.
+            least_change: f64::INFINITY,
+            ..terms
+        };
+        Some(Change::judge(None, name, [&old, &new], terms))
     };
     names.into_iter().filter_map(change).collect()
 }
@@ -64,6 +70,18 @@ pub(super) fn one_sided(sides: &Sides<'_>) -> Vec<String> {
     gone.chain(after.difference(&before).map(|name| format!("only after: {name}"))).collect()
 }
 
+/// Why the knees say nothing, if every run held the same highest load.
+pub(super) fn held_throughout(sides: &Sides<'_>) -> Option<String> {
+    let top = |test: &&TestResult| {
+        let knee = test.analysis.knee.as_ref().filter(|knee| knee.bound == Bound::Plan)?;
+        Some(test.analysis.stages.iter().rfind(|stage| Some(stage.number) == knee.stage)?.level)
+    };
+    let level = top(sides[0].first()?)?;
+    sides.iter().flatten().all(|test| top(test) == Some(level)).then(|| {
+        format!("every run held its highest load, {level}, so a loss above that cannot be seen")
+    })
+}
+
 pub(super) fn knee(sides: &Sides<'_>, terms: Terms) -> Option<Change> {
     let mut knees = medians(sides, |test| {
         let knee = test.analysis.knee.as_ref()?;
@@ -72,21 +90,17 @@ pub(super) fn knee(sides: &Sides<'_>, terms: Terms) -> Option<Change> {
             false => Quantity::new(knee.rate.unwrap_or(0.0), Unit::PerSecond),
         })
     })?;
-    let moved = knees[0].value != knees[1].value;
     for (knee, side) in knees.iter_mut().zip(sides) {
         let value = knee.value.quantity.value;
-        let stages = side.iter().flat_map(|test| &test.analysis.stages);
+        let bounded = side.iter().filter(|t| t.analysis.knee.as_ref().is_some_and(|k| !k.at_least));
+        let stages = bounded.flat_map(|test| &test.analysis.stages);
         let failed =
             stages.filter(|stage| stage.verdict == Verdict::Fail && stage.offered() > value);
         let failed = failed.map(|stage| stage.offered()).fold(f64::INFINITY, f64::min);
         knee.value.at_least = failed.is_infinite();
         // The true limit lies anywhere below the first load that failed.
-        knee.slack.1 = if moved { failed - value } else { 0.0 };
+        (knee.strict.above, knee.plain.above) = (failed - value, failed - value);
     }
-    Some(Change::judge(
-        None,
-        "knee",
-        knees.each_ref(),
-        Terms { more_is_worse: Some(false), ..terms },
-    ))
+    let more_is_worse = held_throughout(sides).is_none().then_some(false);
+    Some(Change::judge(None, "knee", knees.each_ref(), Terms { more_is_worse, ..terms }))
 }

@@ -32,18 +32,24 @@ impl fmt::Display for Interval {
 impl Check {
     /// Adds the interval, if this checks a percentile over the whole window of these loads.
     pub(super) fn with_interval(self, rule: &Rule, loads: &[LoadRecord]) -> Self {
-        Self { interval: self.interval_in(rule, loads), ..self }
-    }
-
-    fn interval_in(&self, rule: &Rule, loads: &[LoadRecord]) -> Option<Interval> {
-        let Metric::Percentile(percentile) = rule.metric else { return None };
+        let timelines = loads.iter().filter_map(|load| load.timelines.get(&rule.series));
+        let blocks: Vec<_> = timelines.flat_map(|timeline| &timeline.blocks).collect();
         let mut total = Tally::default();
         for series in loads.iter().filter_map(|load| load.series.get(&rule.series)) {
             total.merge_outcomes(&series.tally);
         }
-        let timelines = loads.iter().filter_map(|load| load.timelines.get(&rule.series));
-        let blocks: Vec<_> = timelines.flat_map(|timeline| &timeline.blocks).collect();
-        let (low, high) = percentile_range(&total, &blocks, percentile, 0.025)?;
+        Self { interval: self.interval_of(rule, &total, &blocks), ..self }
+    }
+
+    /// The interval, if this checks a percentile of `total`, which these slices make up.
+    pub(crate) fn interval_of(
+        &self,
+        rule: &Rule,
+        total: &Tally,
+        slices: &[&Tally],
+    ) -> Option<Interval> {
+        let Metric::Percentile(percentile) = rule.metric else { return None };
+        let (low, high) = percentile_range(total, slices, percentile, 0.025)?;
         // The judged value includes another clock's uncertainty, so its interval moves with it.
         let measured = rule.metric.latency(&total.latency, &total.given_up)?;
         let shift = self.observed?.quantity.value - measured.quantity.value;

@@ -77,7 +77,7 @@ pub struct Check {
     pub limit: Limit,
     /// The value, with any clock uncertainty counted against it. `None` without samples.
     pub observed: Option<Observed>,
-    /// The confidence interval of a percentile over a window of two seconds or more.
+    /// The confidence interval of a percentile over a window or stage of two seconds or more.
     pub interval: Option<Interval>,
     /// How far inside the limit the value is, as a percentage of the limit.
     pub headroom_percent: Option<f64>,

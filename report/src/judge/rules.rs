@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{Check, Verdict, generator};
 use crate::analysis::Ladder;
-use crate::record::{DELIVERY, DELIVERY_LAST, Health, Histogram, Kind, Record, Series, Tally};
+use crate::record::{Health, Histogram, Kind, ON_ANOTHER_CLOCK, Record, Series, Tally};
 use crate::rule::{Evidence, Metric, Observed, Rule, Tripped};
 use crate::targets::Target;
 use crate::text::did_you_mean;
@@ -158,7 +158,7 @@ pub(crate) fn check_rule(
     tripped: Option<&Tripped>,
 ) -> Check {
     let Rule { metric, limit, series: name } = rule;
-    let foreign = record.clock.filter(|_| [DELIVERY, DELIVERY_LAST].contains(&name.as_str()));
+    let foreign = record.clock.filter(|_| ON_ANOTHER_CLOCK.contains(&name.as_str()));
     let margin =
         foreign.and_then(|clock| Duration::try_from_secs_f64(clock.uncertainty_ms / 1e3).ok());
     let (margin, steady) = (margin.unwrap_or_default(), subject.steady);
@@ -178,8 +178,13 @@ pub(crate) fn check_rule(
     };
     let samples =
         if metric.is_latency() { series.tally.samples() } else { series.tally.scheduled() };
-    let mut check =
-        Check::plain(rule.to_string(), &format!("{metric} of {name}"), *limit, observed, samples);
+    let what = match margin.is_zero() || !metric.is_latency() {
+        true => format!("{metric} of {name}"),
+        false => {
+            format!("{metric} of {name}, with the clock's error bar of {},", Quantity::from(margin))
+        }
+    };
+    let mut check = Check::plain(rule.to_string(), &what, *limit, observed, samples);
     if let Some(tripped) = tripped {
         let (at, value) = (show_duration(Duration::from_secs(tripped.at.as_secs())), tripped.value);
         let because = format!("this rule stopped the run after {at}, when it was {value}");

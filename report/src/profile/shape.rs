@@ -100,6 +100,13 @@ impl Segment {
         self.start + self.length
     }
 
+    /// Arrivals a second, or users, at this moment of the load or the nearest one in the segment.
+    pub(crate) fn level_at(&self, moment: Duration) -> f64 {
+        let (from, to) = self.level.ends();
+        from + (to - from)
+            * moment.saturating_sub(self.start).div_duration_f64(self.length).min(1.0)
+    }
+
     /// Whether its samples count.
     pub fn measured(&self) -> bool {
         self.phase != Phase::Warmup
@@ -182,11 +189,7 @@ impl Shape {
 
     /// Arrivals a second, or users, at this moment.
     pub(crate) fn level_at(&self, moment: Duration) -> f64 {
-        self.segment_at(moment).map_or(0.0, |index| {
-            let segment = &self.segments[index];
-            let (from, to) = segment.level.ends();
-            from + (to - from) * (moment - segment.start).div_duration_f64(segment.length)
-        })
+        self.segment_at(moment).map_or(0.0, |index| self.segments[index].level_at(moment))
     }
 
     /// For each segment, whether throughput counts it: the measured holds, or all that is
@@ -233,7 +236,10 @@ impl Shape {
 impl fmt::Display for Shape {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         const SHOWN: usize = 6;
-        let measured: Vec<_> = self.segments.iter().filter(|s| s.measured()).collect();
+        let staged = self.is_staged();
+        let cooldown = |s: &&Segment| staged && s.phase == Phase::Window;
+        let (cooldowns, measured): (Vec<&Segment>, Vec<&Segment>) =
+            self.segments.iter().filter(|s| s.measured()).partition(cooldown);
         for (index, segment) in measured.iter().take(SHOWN).enumerate() {
             write!(f, "{}{}", if index > 0 { ", then " } else { "" }, segment.level)?;
             if self.iterations.is_none() {
@@ -243,6 +249,9 @@ impl fmt::Display for Shape {
         if measured.len() > SHOWN {
             let length = show_duration(self.length() - self.warmup());
             write!(f, ", and {} more parts ({length} in all)", measured.len() - SHOWN)?;
+        }
+        if let Some(cooldown) = cooldowns.first() {
+            write!(f, ", {} apart", show_duration(cooldown.length))?;
         }
         match self.iterations {
             Some(Iterations::Total(count)) => write!(f, ", {} iterations", show_count(count))?,

@@ -19,7 +19,7 @@ pub enum Journal {
 
 /// All that one load scheduled in one second.
 #[derive(Clone, Debug, Default)]
-pub struct Second {
+pub(crate) struct Second {
     /// The load's number.
     pub load: usize,
     /// The second, from the start of the load.
@@ -63,7 +63,7 @@ impl Journal {
     }
 
     /// Calls `visit` with each second of each load; the seconds of one load come in order.
-    pub fn seconds(&self, mut visit: impl FnMut(Second)) -> Result<()> {
+    pub(crate) fn seconds(&self, mut visit: impl FnMut(Second)) -> Result<()> {
         let mut loads = Vec::new();
         self.entries(|entry| match entry {
             Entry::Load { plan, .. } => loads.push(Sorter::new(loads.len(), &plan)),

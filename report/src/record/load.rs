@@ -3,11 +3,17 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use super::bands::Bands;
 use super::breaches::Breaches;
 use super::journal::{Second, Sorter};
-use super::{ALL, DELIVERY, Health, Kind, LoadEnd, Plan, Tally, Tick, Timeline};
+use super::{ALL, Cell, DELIVERY, Health, Kind, LoadEnd, Plan, Tally, Tick, Timeline};
 use crate::profile::Phase;
+use crate::rule::{Metric, Rule};
 use crate::targets::Target;
+
+const STAGE_SLICES: usize = 10;
+/// The requests that are followed over time though no rule names them.
+pub(crate) const MOST_FOLLOWED: usize = 5;
 
 /// One series' totals.
 #[derive(Clone, Debug, Default)]
@@ -29,13 +35,19 @@ pub struct LoadRecord {
     pub series: BTreeMap<String, Series>,
     /// The same for each stage of a staged profile.
     pub stages: BTreeMap<u16, BTreeMap<String, Series>>,
-    /// `all`, `delivery` and each series that a rule names, over time.
+    /// `all`, `delivery`, each series that a rule names and the first few requests, over time.
     pub timelines: BTreeMap<String, Timeline>,
     /// How the generator did in the window.
     pub health: Health,
     /// How it ended; `None` if the run was killed first.
     pub end: Option<LoadEnd>,
     pub(crate) breaches: Breaches,
+    /// The first few requests, if there are several.
+    pub(crate) followed: Vec<String>,
+    /// Result counts under a load that moves without stages.
+    pub(crate) bands: Bands,
+    /// Each stage of each series that a percentile rule names, in order of time.
+    stage_slices: BTreeMap<(u16, String), [Tally; STAGE_SLICES]>,
     stage_health: BTreeMap<u16, Health>,
     last_tick: Duration,
     steady: Vec<bool>,
@@ -47,6 +59,9 @@ impl LoadRecord {
         let required = targets.iter().filter_map(|target| target.rule.clone());
         Self {
             breaches: Breaches::new(plan.objective().into_iter().chain(required)),
+            followed: Vec::new(),
+            bands: Bands::new(&plan.shape),
+            stage_slices: BTreeMap::new(),
             stage_health: BTreeMap::new(),
             steady: plan.shape.steady(),
             sorter: Sorter::new(number, &plan),
@@ -69,6 +84,8 @@ impl LoadRecord {
         self.health.merge(&tick.health);
         for cell in &tick.cells {
             let Some(part) = self.plan.counted(&self.steady, cell) else { continue };
+            self.bands.see(&self.plan.shape, cell);
+            self.slice(cell);
             let stage = match self.plan.shape.segments[usize::from(cell.segment)].phase {
                 Phase::Stage(stage) => Some(self.stages.entry(stage).or_default()),
                 _ => None,
@@ -81,12 +98,46 @@ impl LoadRecord {
                 }
             }
         }
-        let ruled: Vec<_> = self.breaches.rules().map(|rule| rule.series.clone()).collect();
+        self.follow_requests();
+        let ruled = self.breaches.rules().map(|rule| &rule.series);
+        let named: Vec<_> = ruled.chain(&self.followed).cloned().collect();
         let wanted = |name: &str| {
-            [ALL, DELIVERY].contains(&name) || ruled.iter().any(|series| series == name)
+            [ALL, DELIVERY].contains(&name) || named.iter().any(|series| series == name)
         };
         let Self { sorter, timelines, breaches, .. } = self;
         sorter.take(tick, wanted, &mut |second| plot(timelines, breaches, &second));
+    }
+
+    fn follow_requests(&mut self) {
+        for kind in [Kind::Step, Kind::Call] {
+            let of_kind = self.series.iter().filter(|(name, s)| s.kind == kind && *name != ALL);
+            let names: Vec<_> = of_kind.map(|(name, _)| name).collect();
+            for name in names.iter().copied().filter(|_| names.len() > 1) {
+                if self.followed.len() < MOST_FOLLOWED && !self.followed.contains(name) {
+                    self.followed.push(name.clone());
+                }
+            }
+        }
+    }
+
+    fn slice(&mut self, cell: &Cell) {
+        let segment = &self.plan.shape.segments[usize::from(cell.segment)];
+        let Phase::Stage(stage) = segment.phase else { return };
+        let offset = Duration::from_secs(cell.second.into()).saturating_sub(segment.start);
+        let index = (offset.div_duration_f64(segment.length) * STAGE_SLICES as f64) as usize;
+        for name in cell.names() {
+            let ruled =
+                |rule: &Rule| rule.series == name && matches!(rule.metric, Metric::Percentile(_));
+            if self.breaches.rules().any(ruled) {
+                let slices = self.stage_slices.entry((stage, name.to_owned())).or_default();
+                slices[index.min(STAGE_SLICES - 1)].merge_outcomes(&cell.tally);
+            }
+        }
+    }
+
+    /// One series in one stage, in order of time, if a rule names a percentile of it.
+    pub(crate) fn stage_slices(&self, stage: u16, series: &str) -> &[Tally] {
+        self.stage_slices.get(&(stage, series.to_owned())).map_or(&[], |slices| slices)
     }
 
     pub(super) fn close(&mut self) {

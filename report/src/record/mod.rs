@@ -3,6 +3,7 @@
 //! A test appends [`Entry`] lines to its [`Journal`] as it runs. A [`Record`] is the digest of one
 //! pass over a journal, in memory that does not grow with the run's length.
 
+mod bands;
 mod breaches;
 mod digest;
 mod entry;
@@ -21,7 +22,9 @@ pub use entry::{
     SampleFailure, Start, Tick, Usage,
 };
 pub use histogram::Histogram;
-pub use journal::{Journal, Second};
+pub use journal::Journal;
+pub(crate) use journal::Second;
+pub(crate) use load::MOST_FOLLOWED;
 pub use load::{LoadRecord, Series};
 pub use percentile::Percentile;
 pub use plan::Plan;
@@ -37,6 +40,10 @@ pub const ALL: &str = "all";
 pub const DELIVERY: &str = "delivery";
 /// The series of the time to a publication's last recipient.
 pub const DELIVERY_LAST: &str = "delivery-last";
+/// The series of the time from a delivery's due time to another clock's stamp on it.
+pub const DELIVERY_BEFORE_STAMP: &str = "delivery-before-stamp";
+/// The series that have one end on another clock, in a test that read one.
+pub(crate) const ON_ANOTHER_CLOCK: [&str; 3] = [DELIVERY, DELIVERY_LAST, DELIVERY_BEFORE_STAMP];
 /// The series of times to the first event of a streamed answer.
 pub const FIRST_EVENT: &str = "first-event";
 /// The series of times between the events of a streamed answer.

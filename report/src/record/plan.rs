@@ -10,7 +10,7 @@ use crate::analysis::Probe;
 use crate::error::refuse;
 use crate::profile::{Shape, Share};
 use crate::rule::{Abort, Metric, Rule};
-use crate::units::{Limit, Op, Quantity, Unit, seconds};
+use crate::units::{Limit, Op, Quantity, Unit, seconds, show_duration};
 
 /// One load's profile, settings and rules. It holds no secret.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -85,6 +85,13 @@ impl Plan {
         let unruled = |default: &Rule| self.rules.iter().all(|rule| rule.metric != default.metric);
         let written = self.rules.iter().filter(|rule| rule.metric != Metric::Knee).cloned();
         written.chain(self.allowances().into_iter().filter(unruled)).collect()
+    }
+
+    /// The settings that bound the load, in words.
+    pub(crate) fn limits(&self) -> String {
+        let (timeout, drain) = (show_duration(self.timeout), show_duration(self.drain));
+        let cap = self.connections.map_or("no cap on".to_owned(), |cap| format!("at most {cap}"));
+        format!("timeout {timeout}, drain {drain}, {cap} connections, threads: {}", self.threads)
     }
 
     /// Whether other processes send the rest of the load.

@@ -1,7 +1,5 @@
 //! One series over time, in bounded memory.
 
-use serde::Serialize;
-
 use super::{Percentile, Tally};
 use crate::rule::Metric;
 
@@ -10,7 +8,7 @@ const MOST_BLOCKS: usize = 32;
 
 /// One second of a series or, in a long run, several. Percentiles cannot be added, so a point of
 /// several seconds has those of its worst.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Point {
     /// Its first second, from the start of the load.
     pub second: u32,

@@ -1,22 +1,56 @@
 //! The sentences and tables that every report of a comparison shares.
 
+use std::collections::BTreeSet;
+
 use super::sheet::{Cell, Sheet};
 use crate::compare::{Change, Comparison, Outcome, Side, TestComparison};
+use crate::judge::Verdict;
 
 pub(super) fn headline(comparison: &Comparison) -> String {
-    let tolerance = comparison.tolerance_percent;
+    let tolerance = comparison.tolerance;
     match comparison.outcome {
         Outcome::Regressed => "Regressed".to_owned(),
         Outcome::TooNoisy => "Too noisy to tell".to_owned(),
         Outcome::Improved => "Improved".to_owned(),
-        Outcome::NoChange => format!("No change beyond {tolerance}%"),
+        Outcome::NoChange => format!("No change beyond {tolerance}"),
     }
 }
 
-/// What to do about the outcome, if anything.
-pub(super) fn advice(comparison: &Comparison) -> Option<&'static str> {
-    (comparison.outcome == Outcome::TooNoisy)
-        .then_some("Use a longer window, a quieter host, or three or more runs on each side.")
+/// What to do about an outcome that is too noisy, or what a green one does not cover.
+pub(super) fn remarks(comparison: &Comparison) -> Vec<String> {
+    let tests = comparison.tests.iter();
+    match comparison.outcome {
+        Outcome::Regressed => Vec::new(),
+        Outcome::TooNoisy => {
+            let noisy = tests.flat_map(|test| &test.changes);
+            let noisy = noisy.filter(|c| c.counts && c.outcome == Some(Outcome::TooNoisy));
+            let advice = noisy.map(|change| match change.series.is_none() && change.metric == "knee" {
+                true => "A knee is known only to the next load that failed: use closer stages, or a search.",
+                false => "Use a longer window, a quieter host or more runs, or widen the tolerance.",
+            });
+            BTreeSet::from_iter(advice).into_iter().map(str::to_owned).collect()
+        }
+        Outcome::NoChange | Outcome::Improved => tests.filter_map(left_out).collect(),
+    }
+}
+
+fn left_out(test: &TestComparison) -> Option<String> {
+    const MOST_NAMED: usize = 3;
+    if !test.counts {
+        return Some(format!("{} is not compared: {}.", test.name, test.reasons.join("; ")));
+    }
+    let noisy = test.changes.iter().filter(|change| change.outcome == Some(Outcome::TooNoisy));
+    let noisy: Vec<_> = noisy.map(Change::name).collect();
+    let named = noisy[..noisy.len().min(MOST_NAMED)].join(", ");
+    let more = noisy.len().saturating_sub(MOST_NAMED);
+    let more = if more > 0 { format!(" and {more} more") } else { String::new() };
+    (!noisy.is_empty()).then(|| format!("Left out of {} as too noisy: {named}{more}.", test.name))
+}
+
+/// A test's outcome, and the verdict whose colour it takes.
+pub(super) fn of_test(test: &TestComparison) -> (Verdict, String) {
+    let word = if test.counts { test.outcome.to_string() } else { "not compared".to_owned() };
+    (test.outcome.tone(), word)
 }
 
 /// The runs of each side, in words.

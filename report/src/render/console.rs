@@ -10,7 +10,7 @@ use crate::milestone::SignOff;
 use crate::record::{ALL, Kind, Plan};
 use crate::store::RunResult;
 use crate::text::printable;
-use crate::units::{Quantity, Unit, show_count, show_duration};
+use crate::units::{Quantity, Unit, show_count};
 
 pub(super) fn paint(verdict: Option<Verdict>, text: &str) -> String {
     let colour = match verdict {
@@ -45,14 +45,7 @@ pub fn plan(plan: &Plan) -> String {
         _ => "as many as the server answers".to_owned(),
     };
     lines.push(labelled("requests", &count));
-    let (timeout, drain) = (show_duration(plan.timeout), show_duration(plan.drain));
-    let connections =
-        plan.connections.map_or("no cap on".to_owned(), |cap| format!("at most {cap}"));
-    let limits = format!(
-        "timeout {timeout}, drain {drain}, {connections} connections, threads: {}",
-        plan.threads
-    );
-    lines.push(labelled("limits", &limits));
+    lines.push(labelled("limits", &plan.limits()));
     lines.extend(plan.rules.iter().map(|rule| labelled("rule", &rule.to_string())));
     finish(&lines)
 }

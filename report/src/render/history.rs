@@ -82,13 +82,14 @@ pub fn against(baseline: &str, comparison: &Comparison) -> String {
         let size = |change: &Change| change.change_percent.map_or(change.change.value, f64::abs);
         let change =
             counted.max_by(|a, b| a.outcome.cmp(&b.outcome).then(size(a).total_cmp(&size(b))));
+        let (tone, word) = changes::of_test(test);
         vec![
             Cell::name(&test.name),
             Cell::Words(change.map(Change::name).unwrap_or_default()),
             Cell::figure(change.map(|change| change.before)),
             Cell::figure(change.map(|change| change.after)),
             Cell::figure(change.and_then(Change::in_percent)),
-            Cell::Mark(Some(test.outcome.tone()), test.outcome.to_string()),
+            Cell::Mark(Some(tone), word),
         ]
     };
     let mut lines = vec![printable(&format!("Against baseline {baseline}"))];
@@ -110,6 +111,6 @@ fn outcome(comparison: &Comparison) -> String {
         let reasons = test.reasons.iter().map(|why| format!("  {}: {why}", test.name));
         lines.extend(reasons.map(|line| printable(&line)));
     }
-    lines.extend(changes::advice(comparison).map(|advice| format!("  {advice}")));
+    lines.extend(changes::remarks(comparison).iter().map(|line| printable(&format!("  {line}"))));
     finish(&lines)
 }

@@ -127,6 +127,7 @@ pub fn comparison(comparison: &Comparison) -> String {
     let differences = changes::differences(comparison).into_iter();
     let top = [
         Some(format!("## {} {}", sign(comparison.outcome.tone()), changes::headline(comparison))),
+        list(changes::remarks(comparison).iter().map(|remark| prose(remark))),
         list(sides.into_iter().chain(differences.map(|line| format!("Differs: {}", prose(&line))))),
     ];
     let mut tests: Vec<_> = comparison.tests.iter().collect();
@@ -134,13 +135,9 @@ pub fn comparison(comparison: &Comparison) -> String {
     let tests = tests.into_iter().flat_map(|test| {
         let reasons = test.reasons.iter().map(|reason| format!("Why: {}", prose(reason)));
         let differences = test.differences.iter().map(|line| format!("Differs: {}", prose(line)));
+        let (tone, word) = changes::of_test(test);
         [
-            Some(format!(
-                "### {} {}: {}",
-                sign(test.outcome.tone()),
-                code(&test.name),
-                test.outcome
-            )),
+            Some(format!("### {} {}: {word}", sign(tone), code(&test.name))),
             list(reasons.chain(differences)),
             table(&changes::figures(test)),
             table(&changes::rules(test)),

@@ -13,4 +13,3 @@ pub mod seconds;
 mod shards;
 mod sheet;
 pub mod stage_csv;
-mod table;

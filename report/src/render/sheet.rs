@@ -1,9 +1,11 @@
 //! A table's contents, which the console, Markdown and HTML each lay out in their own way.
 
+use comfy_table::{CellAlignment, Table, presets};
+
 use super::console::paint;
-use super::table::table;
 use crate::compare::Outcome;
 use crate::judge::Verdict;
+use crate::text::printable;
 
 /// One cell. Its text is raw: each format escapes it.
 #[derive(Clone, Debug)]
@@ -80,14 +82,20 @@ impl Sheet {
         self.rows.first().into_iter().flatten().map(|cell| matches!(cell, Cell::Figure(_)))
     }
 
-    /// The sheet for a terminal.
+    /// The sheet for a terminal: indented, with no cell cut or wrapped.
     pub fn lines(&self) -> Vec<String> {
         if self.rows.is_empty() {
             return Vec::new();
         }
-        let align: String = self.figures().map(|right| if right { 'r' } else { 'l' }).collect();
-        let texts = |row: &Vec<Cell>| row.iter().map(|cell| cell.text().to_owned()).collect();
-        let mut lines = table(&align, &self.heading, self.rows.iter().map(texts));
+        let text = |cell: &Cell| printable(cell.text()).replace('\n', "\\n");
+        let mut table = Table::new();
+        table.load_style(presets::NOTHING).set_header(&self.heading);
+        table.add_rows(self.rows.iter().map(|row| row.iter().map(text).collect::<Vec<_>>()));
+        for (column, figures) in table.column_iter_mut().zip(self.figures()) {
+            let side = if figures { CellAlignment::Right } else { CellAlignment::Left };
+            column.set_padding((2, 0)).set_cell_alignment(side);
+        }
+        let mut lines: Vec<_> = table.lines().map(|line| line.trim_end().to_owned()).collect();
         // Colours go in after the layout, which would count their codes as width.
         for (line, row) in lines.iter_mut().skip(1).zip(&self.rows) {
             let mut end = line.len();

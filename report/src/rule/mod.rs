@@ -9,7 +9,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-pub use observe::{Evidence, Observed};
+pub(crate) use observe::Evidence;
+pub use observe::Observed;
 pub use watch::{Abort, Tripped, Watch};
 
 use crate::record::{ALL, Percentile};

@@ -11,7 +11,7 @@ use crate::units::{Limit, Quantity, Unit, millis};
 
 /// What a metric is read from.
 #[derive(Clone, Copy, Debug)]
-pub struct Evidence<'a> {
+pub(crate) struct Evidence<'a> {
     /// The series. Its `ended` must count the successes that ended in `steady`.
     pub tally: &'a Tally,
     /// How long the load held steady.
@@ -72,7 +72,7 @@ impl Metric {
 
 impl Rule {
     /// The rule's metric in this evidence, or `None` when there are no samples.
-    pub fn observe(&self, evidence: Evidence<'_>) -> Option<Observed> {
+    pub(crate) fn observe(&self, evidence: Evidence<'_>) -> Option<Observed> {
         let Evidence { tally, steady, margin } = evidence;
         let scheduled = tally.scheduled();
         let quantity = match self.metric {

@@ -33,7 +33,7 @@ pub(super) fn workspace() -> PathBuf {
 }
 
 /// The run under `root` that started last.
-pub fn latest(root: &Path) -> Result<RunFolder> {
+pub(super) fn latest(root: &Path) -> Result<RunFolder> {
     let folders = fs::read_dir(root).into_iter().flatten().flatten();
     let runs = folders.filter_map(|entry| RunFolder::open(&entry.path()).ok());
     runs.max_by_key(|run| run.header.started)

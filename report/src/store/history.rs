@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::folder::{HEADER, RESULT, replace, workspace};
-use super::{Listed, Listing, RunFolder, RunResult, latest, runs_root};
+use super::folder::{HEADER, RESULT, latest, replace, workspace};
+use super::{Listed, Listing, RunFolder, RunResult, runs_root};
 use crate::compare::{Comparison, Snapshot, Tolerance, compare, same_plan};
 use crate::error::refuse;
 use crate::judge::Verdict;

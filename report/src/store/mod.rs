@@ -15,7 +15,7 @@ mod reports;
 mod run;
 
 pub(crate) use folder::replace;
-pub use folder::{JOURNAL, RunFolder, latest, runs_root};
+pub use folder::{JOURNAL, RunFolder, runs_root};
 pub use header::{Build, Header, Host};
 pub use history::History;
 pub use listing::{Headline, Listed, ListedTest, Listing};

@@ -75,7 +75,7 @@ fn a_soak_flags_what_drifts() {
         (soak(|_, second| Fate::Ok(10 * MS + second * MS / 10), |_| 100), "latency-growth"),
         (soak(late(Fate::Failed(Class::Status, MS)), |_| 100), "error-drift"),
         (soak(late(Fate::Throttled), |_| 100), "throttle-drift"),
-        (soak(steady, |second| 100 + second / 2), "memory-growth"),
+        (soak(steady, |second| 100 + second), "memory-growth"),
     ] {
         let result = verdict_of(journal.clone());
         assert_eq!((flags(&result), result.verdict), (vec![code], Verdict::Pass));
@@ -98,15 +98,36 @@ fn noise_a_hiccup_and_a_cache_that_fills_flag_nothing() {
     }
 }
 
+#[test]
+fn a_slight_growth_is_flagged_only_in_a_long_run() {
+    let grown = |seconds: u64| {
+        let plan = plan(&format!("20/s for {seconds}s"), &[]);
+        let mut journal = entries(&plan, |_, at| Fate::Ok(MS + at / seconds / 600));
+        journal.extend((0..=seconds).map(|second| {
+            let (at, memory) = (Duration::from_secs(second), (10 << 20) + (second << 23) / seconds);
+            Entry::Usage(Usage { of: "server".into(), at, cpu: Duration::ZERO, memory })
+        }));
+        verdict_of(journal)
+    };
+    assert_eq!(flags(&grown(60)), [""; 0]);
+    assert_eq!(flags(&grown(600)), ["latency-growth", "memory-growth"]);
+}
+
 /// Two stages whose answers have `count(stage, query, repeat)` results.
-fn counted(count: impl Fn(u16, u32, u64) -> u64) -> TestResult {
-    let mut journal = entries(&staged("20/s for 2s, 40/s for 2s", "0s", &[]), |_, _| Fate::Ok(MS));
+fn counted(count: impl Fn(u32, u32, u64) -> u64) -> TestResult {
+    counted_under(&staged("20/s for 2s, 40/s for 2s", "0s", &[]), |second, query, repeat| {
+        count(second / 2, query, repeat)
+    })
+}
+
+fn counted_under(plan: &Plan, count: impl Fn(u32, u32, u64) -> u64) -> TestResult {
+    let mut journal = entries(plan, |_, _| Fate::Ok(MS));
     for entry in &mut journal {
         let Entry::Tick(tick) = entry else { continue };
-        let Cell { segment, tally, .. } = &mut tick.cells[0];
+        let Cell { second, tally, .. } = &mut tick.cells[0];
         for n in 0..tally.ok {
             let (query, results) = (n as u32 % 2, tally.results.get_or_insert_default());
-            results.record(query, count(*segment, query, n / 2), 300);
+            results.record(query, count(*second, query, n / 2), 300);
         }
         *entry = serde_json::from_str(&serde_json::to_string(entry).unwrap()).unwrap();
     }
@@ -122,4 +143,13 @@ fn results_that_shrink_or_swing_raise_a_flag() {
     assert!(flags(&healthy).is_empty());
     assert_eq!(flags(&counted(|stage, _, _| 10 - u64::from(stage) * 2)), ["results-shrink"]);
     assert_eq!(flags(&counted(|_, _, repeat| 10 - repeat % 2 * 4)), ["results-swing"]);
+}
+
+#[test]
+fn results_that_shrink_along_a_ramp_raise_a_flag() {
+    let ramp = plan("ramp 0/s to 100/s over 20s", &[]);
+    assert_eq!(flags(&counted_under(&ramp, |_, query, _| 10 + u64::from(query) * 80)), [""; 0]);
+    let result = counted_under(&ramp, |second, _, _| if second < 16 { 10 } else { 8 });
+    let message = &result.analysis.flags[0].message;
+    assert!(message.ends_with("20% fewer results at 80 to 100/s than at 0 to 20/s"), "{message}");
 }

@@ -52,6 +52,9 @@ fn unchanged_code_seldom_regresses_and_a_fifth_slower_mostly_does() {
         seeds.map(runs).map(|(a, b)| pair(a, b)).filter(|c| c.outcome == Outcome::Regressed).count()
     };
     let (false_alarms, caught) = (regressions(1.0, 0.15, 0..100), regressions(1.2, 0.03, 0..20));
+    let hidden =
+        (0..40).map(|n| pair(varied(&plan, n, 20.0, 0.1), varied(&plan, 50 + n, 24.0, 0.1)));
+    assert!(hidden.filter(|comparison| comparison.exit_code() == 0).count() == 0);
     assert!(false_alarms <= 5 && caught >= 18, "{false_alarms} of 100, and {caught} of 20");
 }
 
@@ -165,8 +168,92 @@ fn stages_are_compared_by_their_knee() {
         entries(&plan, |_, due| Fate::Ok(if due < stages * 2000 * MS { MS } else { 200 * MS }))
     };
     let outcome = |before, after| pair(holding(before), holding(after)).outcome;
-    assert_eq!((outcome(3, 3), outcome(4, 4)), (Outcome::NoChange, Outcome::NoChange));
     assert_eq!((outcome(3, 1), outcome(3, 2)), (Outcome::Regressed, Outcome::TooNoisy));
+    // The limit could have fallen from 399/s to 300/s, or from anywhere above the last stage.
+    assert_eq!((outcome(3, 3), outcome(4, 4)), (Outcome::TooNoisy, Outcome::TooNoisy));
+    let close = staged("steps 100/s by 5/s every 2s count 3", "0s", &["p99<100ms"]);
+    let run = || entries(&close, |_, due| Fate::Ok(if due < 4000 * MS { MS } else { 200 * MS }));
+    assert_eq!(pair(run(), run()).outcome, Outcome::NoChange);
+}
+
+#[test]
+fn a_capacity_that_was_never_reached_is_named_and_left_out() {
+    let stages = staged("100/s for 2s, 200/s for 2s", "0s", &[]);
+    let side = |minute| {
+        let mut capacity = entries(&stages, |_, _| Fate::Ok(MS));
+        capacity[0] = Entry::Start(Start { name: "capacity".into(), ..Start::default() });
+        let journals = [capacity, with_tail(100)].map(Journal::Memory);
+        [Snapshot::of(Run::judge(header(minute), journals).unwrap()).unwrap()]
+    };
+    let comparison = compare(&side(0), &side(1), Tolerance::default()).unwrap();
+    assert_eq!(comparison.outcome, Outcome::NoChange);
+    assert!(history::comparison(&comparison).contains("capacity is not compared"));
+}
+
+#[test]
+fn a_noisy_tail_counts_only_under_a_rule_that_it_could_come_near() {
+    let compared = |rules: &[&str]| {
+        let plan = plan("100/s for 5s", rules);
+        let run =
+            || entries(&plan, |n, _| Fate::Ok(if n % 99 == 0 { 10 + n / 20 } else { 10 } * MS));
+        pair(run(), run())
+    };
+    let unruled = compared(&[]);
+    assert_eq!(figure(&unruled, "p99").outcome, Some(Outcome::TooNoisy));
+    assert!(history::comparison(&unruled).contains("as too noisy: p99 of all"));
+    let outcomes = [unruled, compared(&["p99<1s"]), compared(&["p99<100ms"])].map(|c| c.outcome);
+    assert_eq!(outcomes, [Outcome::NoChange, Outcome::NoChange, Outcome::TooNoisy]);
+}
+
+#[test]
+fn a_slowdown_shows_at_the_fast_end_when_a_busy_host_spoils_the_rest() {
+    let plan = plan("50/s for 10s", &[]);
+    let run = |seed, ms| {
+        let (mut time, mut random) = (times(seed, ms / 10.0, 0.0), fastrand::Rng::with_seed(seed));
+        entries(&plan, |n, due| {
+            let busy = due > 4000 * MS && n % 4 > 0;
+            Fate::Ok((ms * 1e6) as u64 + time(due) + if busy { random.u64(..40 * MS) } else { 0 })
+        })
+    };
+    let slower = pair(run(1, 5.0), run(2, 6.0));
+    assert_eq!(figure(&slower, "p50").outcome, Some(Outcome::TooNoisy));
+    assert_eq!(slower.outcome, Outcome::Regressed);
+    assert_eq!(pair(run(1, 5.0), run(2, 5.0)).outcome, Outcome::TooNoisy);
+}
+
+#[test]
+fn a_fast_server_can_be_unchanged_and_a_tolerance_can_name_a_time() {
+    let plan = plan("100/s for 5s", &[]);
+    let outcome = |micros: u64, tolerance: &str| {
+        let [old, new] = [(0, 500), (1, micros)].map(|(minute, micros)| {
+            [Snapshot::of(run(minute, entries(&plan, |_, _| Fate::Ok(micros * 1000)))).unwrap()]
+        });
+        compare(&old, &new, tolerance.parse().unwrap()).unwrap().outcome
+    };
+    let outcomes = [510, 600, 1000].map(|micros| outcome(micros, "10%"));
+    assert_eq!(outcomes, [Outcome::NoChange, Outcome::TooNoisy, Outcome::Regressed]);
+    let outcomes = [1000, 2000].map(|micros| outcome(micros, "10%,1ms"));
+    assert_eq!(outcomes, [Outcome::NoChange, Outcome::Regressed]);
+}
+
+#[test]
+fn another_clocks_error_is_no_regression_on_either_side_of_its_stamp() {
+    let run = |micros: u64| {
+        let mut entries = entries(&plan("100/s for 5s", &[]), |_, _| Fate::Ok(MS));
+        for mut tick in ticks(&plan("100/s for 5s", &[]), |_, _| Fate::Ok(micros * 1000)) {
+            let cell = &mut tick.cells[0];
+            (cell.series, cell.kind) = (DELIVERY_BEFORE_STAMP.into(), Kind::Delivery);
+            entries.insert(entries.len() - 2, Entry::Tick(tick));
+        }
+        entries.push(Entry::Clock(ClockReading {
+            offset_ms: 0.0,
+            drift_ms: 0.0,
+            uncertainty_ms: 1.0,
+        }));
+        entries
+    };
+    assert_eq!(pair(run(100), run(900)).outcome, Outcome::NoChange);
+    assert_eq!(pair(run(100), run(5000)).outcome, Outcome::Regressed);
 }
 
 #[test]

@@ -36,3 +36,29 @@ fn one_second_or_another_metric_has_no_interval() {
     assert_eq!(interval("1000/s for 1s", "p99<1s"), None);
     assert_eq!(interval("100/s for 5s", "mean<1s"), None);
 }
+
+#[test]
+fn a_stage_has_an_interval_of_its_own() {
+    let plan = crate::capacity::staged("200/s for 10s, 400/s for 10s", "1s", &["p95<1s"]);
+    let mut time = crate::scenes::times(1, 10.0, 0.0);
+    let fate = |_, due| Fate::Ok(time(due) * if due < 10_000 * MS { 1 } else { 10 });
+    let result = verdict_of(entries(&plan, fate));
+    for stage in &result.analysis.stages {
+        let (check, value) = (&stage.rules[0], stage.all().latency.p95_ms.unwrap());
+        let (low, high) = check.interval.map(|i| (i.low_ms, i.high_ms.unwrap())).unwrap();
+        assert!(low < value && value < high && high < 1.2 * low, "{low} {value} {high}");
+    }
+    assert_eq!(result.rules[0].interval, result.analysis.stages[1].rules[0].interval);
+}
+
+#[test]
+fn a_medians_interval_covers_the_truth_and_stays_near_a_drift() {
+    let plan = plan("40/s for 60s", &["p50<1s"]);
+    let interval = |entries| verdict_of(entries).rules[0].interval.unwrap();
+    let covers = |i: &Interval| i.low_ms <= 20.0 && i.high_ms.is_none_or(|high| 20.0 <= high);
+    let covered = (0..100).map(|seed| interval(varied(&plan, seed, 20.0, 0.2))).filter(covers);
+    assert!(covered.count() >= 88);
+    let drifting = |n, _| Fate::Ok(if n % 50 == 0 { 900 * MS } else { 20 * MS + n * 500 });
+    let drift = interval(entries(&plan, drifting));
+    assert!(drift.high_ms.is_some_and(|high| high < 22.0), "{drift}");
+}

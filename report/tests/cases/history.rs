@@ -112,3 +112,15 @@ fn a_baseline_needs_a_plain_name_and_a_sound_run() {
     }
     assert!(!history.baselines.exists());
 }
+
+#[test]
+fn long_profiles_that_differ_only_at_their_end_are_not_the_same_plan() {
+    let (_dir, history) = empty();
+    for (minute, last) in [(0, "5/s"), (1, "9/s")] {
+        let profile = format!("{}{last} for 1s", "5/s for 1s, ".repeat(7));
+        let entries = entries(&plan(&profile, &[]), |_, _| Fate::Ok(MS));
+        store(&history.runs.join(minute.to_string()), header(minute), &entries);
+    }
+    let refusal = history.compare(&[], &[], Tolerance::default()).unwrap_err();
+    assert!(refusal.to_string().contains("no baseline"), "{refusal}");
+}

@@ -164,3 +164,44 @@ fn the_page_of_a_day_is_small() {
     assert!(page.len() < 3 << 20, "{} bytes", page.len());
     assert_shows("day", &page, &["A point spans 64 s"]);
 }
+
+#[test]
+fn several_requests_have_a_line_each() {
+    let mut entries = passing();
+    for entry in &mut entries {
+        let Entry::Tick(tick) = entry else { continue };
+        tick.cells.push(Cell { series: "GET /b".into(), ..tick.cells[0].clone() });
+    }
+    assert_shows(
+        "requests",
+        &html::run(&run(0, entries)),
+        &["p95 by request", "\"u-label\">GET /b"],
+    );
+}
+
+#[test]
+fn a_drag_zooms_every_chart_over_time_and_a_double_click_goes_back() {
+    // Reads the time at the left edge of the last chart, after each gesture on the first.
+    let script = r#"<script type="module">
+        const plots = [...document.querySelectorAll(".together .uplot")];
+        const mouse = async (plot, type, share) => {
+            const over = plot.querySelector(".u-over"), box = over.getBoundingClientRect();
+            const place = { clientX: box.left + box.width * share, clientY: box.top + 9, movementX: 9 };
+            over.dispatchEvent(new MouseEvent(type, { bubbles: true, ...place }));
+            await null;
+        };
+        const edge = async () => {
+            await mouse(plots.at(-1), "mousemove", 0.005);
+            return plots.at(-1).closest("figure").querySelector(".u-value").textContent;
+        };
+        await null;
+        for (const [type, share] of [["mousemove", 0.4], ["mousedown", 0.4], ["mousemove", 0.8], ["mouseup", 0.8]]) {
+            await mouse(plots[0], type, share);
+        }
+        const zoomed = await edge();
+        await mouse(plots[0], "dblclick", 0.5);
+        document.querySelector("main").append(`zoomed to ${zoomed}, back to ${await edge()}`);
+    </script></body>"#;
+    let page = html::run(&run(0, passing())).replace("</body>", script);
+    assert_shows("zoom", &page, &["zoomed to 14 s, back to 0 s"]);
+}

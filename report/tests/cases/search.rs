@@ -116,3 +116,18 @@ fn a_server_that_dies_ends_the_search_and_fails() {
     assert_eq!((result.verdict, result.analysis.stages.len()), (Verdict::Fail, 5));
     assert!(result.reasons[0].message.contains("stopped answering"));
 }
+
+#[test]
+fn a_knee_found_on_a_busy_host_is_only_a_lower_bound() {
+    let server = |probe| {
+        let mut serve = queue(300);
+        move |n, at| {
+            if probe == 2 { Fate::Late { lag: 300 * MS, service: MS } } else { serve(n, at) }
+        }
+    };
+    let run = |rules| searched(Search::default(), rules, server).0;
+    let knee = run(&["p99<150ms"]).analysis.knee.unwrap();
+    assert_eq!((knee.bound, knee.at_least, &knee.spoilt[..]), (Bound::Server, true, &[3][..]));
+    assert!(knee.summary.contains("only a lower bound"), "{}", knee.summary);
+    assert_eq!(run(&["p99<150ms", "knee>=400/s"]).verdict, Verdict::Invalid);
+}

@@ -21,11 +21,10 @@ pub fn comparison(comparison: &Comparison) -> String {
         ul { @for (name, why) in reasons.take(6) {
             li { @if comparison.tests.len() > 1 { (name) ": " } (why) }
         } }
-        @if let Some(advice) = changes::advice(comparison) { p { (advice) } }
+        @for remark in changes::remarks(comparison) { p { (remark) } }
     };
     let differences = changes::differences(comparison).into_iter().map(|line| ("differs", line));
-    let rule =
-        format!("{}%; a regression exceeds this and the noise", comparison.tolerance_percent);
+    let rule = format!("{}; a regression exceeds this and the noise", comparison.tolerance);
     let body = html! {
         header { b { "perfkit" } span { "comparison" } }
         (banner(comparison.outcome.tone(), &headline, &support))
@@ -37,10 +36,12 @@ pub fn comparison(comparison: &Comparison) -> String {
 
 fn test(test: &TestComparison) -> Markup {
     let rules: Vec<Rule> = test.rules.iter().filter_map(|rule| rule.rule.parse().ok()).collect();
+    let (tone, word) = changes::of_test(test);
     html! {
-        h2 { (badge(test.outcome.tone(), test.outcome)) " " (test.name) }
+        h2 { (badge(tone, word)) " " (test.name) }
         @for line in &test.differences { p.note { (line) } }
         @if !test.changes.is_empty() { (changes::figures(test)) }
+        (titled("Rules", &changes::rules(test)))
         @for (name, [before, after]) in test.distributions.iter().take(MOST_CHARTS) {
             @let before = distribution::curve("before", Ink::Grey, before);
             @let lines = before.into_iter().chain(distribution::curve("after", Ink::Blue, after));
@@ -49,6 +50,5 @@ fn test(test: &TestComparison) -> Markup {
                 ..Chart::new(format!("Latency of {name} by percentile"), Axis::Tail, Unit::Ms, lines.collect())
             })
         }
-        (titled("Rules", &changes::rules(test)))
     }
 }

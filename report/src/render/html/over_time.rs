@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::chart::{Axis, Band, Ceiling, Chart, Ink, Line, Stroke};
 use crate::profile::Phase;
-use crate::record::{ALL, LoadRecord, Point, Record};
+use crate::record::{ALL, DELIVERY, LoadRecord, MOST_FOLLOWED, Point, Record};
 use crate::rule::Rule;
 use crate::units::{Quantity, Unit};
 
@@ -152,6 +152,18 @@ fn latency(lanes: &Lanes<'_>, series: &str, rules: &[Rule]) -> Chart {
     }
 }
 
+/// Shows which request was slow, and when.
+fn by_request(lanes: &Lanes<'_>, record: &Record) -> Chart {
+    let names: BTreeSet<_> = record.loads.iter().flat_map(|load| &load.followed).collect();
+    let lines = names.iter().take(MOST_FOLLOWED).enumerate().flat_map(|(at, name)| {
+        lanes.lines(name, (name, Ink::nth(at), Stroke::Solid), |spot| {
+            (spot.point.scheduled > 0).then_some(spot.point.p95_ms)
+        })
+    });
+    let some = if names.len() >= MOST_FOLLOWED { ", for the first five" } else { "" };
+    Chart::new(format!("p95 by request{some}"), Axis::Time, Unit::Ms, lines.collect())
+}
+
 fn errors(lanes: &Lanes<'_>, series: &str) -> Chart {
     let kinds: [(_, Reading<u64>); 3] = [
         (("failed", Ink::Red, Stroke::Filled), |point| point.failed),
@@ -175,7 +187,10 @@ fn resources(record: &Record) -> [Chart; 2] {
             "generator" => (Ink::Grey, Stroke::Dashed),
             _ => (Ink::nth(at), Stroke::Solid),
         };
-        let used = resources.readings.windows(2).map(|pair| {
+        // CPU time comes in ticks, so the sliver at either end of a load gives a wild share.
+        let pairs = resources.readings.windows(2);
+        let pairs = pairs.filter(|pair| pair[0].at + Duration::from_millis(250) <= pair[1].at);
+        let used = pairs.map(|pair| {
             (((pair[0].at + pair[1].at) / 2).as_secs_f64(), pair[1].cpu_percent_since(&pair[0]))
         });
         cpu.push(Line::new(name, ink, stroke, used));
@@ -193,11 +208,14 @@ pub(super) fn charts(record: &Record, rules: &[Rule], moments: &[Band]) -> Vec<C
     let lanes = Lanes::of(record);
     let timed = record.loads.iter().flat_map(|load| load.timelines.keys());
     let mut series = Vec::from_iter(timed.map(String::as_str).collect::<BTreeSet<_>>());
-    series.sort_by_key(|name| (rules.iter().all(|rule| rule.series != *name), *name != ALL));
+    let ruled = |name: &str| rules.iter().any(|rule| rule.series == name);
+    series.retain(|name| ruled(name) || [ALL, DELIVERY].contains(name));
+    series.sort_by_key(|name| (!ruled(name), *name != ALL));
     series.truncate(MOST_LATENCY_CHARTS);
     let mut charts = Vec::from(load_charts(&lanes));
     charts.extend(series.iter().map(|name| latency(&lanes, name, rules)));
-    charts.extend([ALL, crate::record::DELIVERY].map(|name| errors(&lanes, name)));
+    charts.push(by_request(&lanes, record));
+    charts.extend([ALL, DELIVERY].map(|name| errors(&lanes, name)));
     charts.extend(resources(record));
     charts.retain(|chart| !chart.lines.is_empty());
     let start = record.loads.iter().map(|load| load.start).min();

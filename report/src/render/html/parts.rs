@@ -32,6 +32,8 @@ pub(super) struct Gauge {
     pub word: String,
     pub title: Markup,
     pub detail: Vec<String>,
+    /// A list that the reader can open.
+    pub folded: Vec<String>,
     pub headroom_percent: Option<f64>,
     /// Whether the limit is a ceiling.
     pub upper: bool,
@@ -42,7 +44,13 @@ impl Render for Gauge {
         html! {
             li class=(self.verdict.to_string()) {
                 (badge(self.verdict, &self.word))
-                div { div { (self.title) } small { (self.detail.join(" · ")) } }
+                div {
+                    div { (self.title) }
+                    small { (self.detail.join(" · ")) }
+                    @if !self.folded.is_empty() {
+                        details { summary { "What they check" } @for line in &self.folded { div { (sentence(line)) } } }
+                    }
+                }
                 @if let Some(room) = self.headroom_percent {
                     @let used = if self.upper { 100.0 - room } else { 1e4 / (100.0 + room) };
                     div.meter {

@@ -93,6 +93,7 @@ fn target(row: &Row) -> Gauge {
         word: row.status(),
         title: html! { code { (row.name) } @if let Some(value) = row.observed { " " b { (value.to_string()) } } },
         detail: detail.into_iter().chain(samples).chain(row.reasons.iter().cloned()).collect(),
+        folded: Vec::new(),
         headroom_percent: row.headroom_percent,
         upper: row.limit.op.is_upper(),
     }

@@ -1,11 +1,11 @@
 //! What a reader needs to trust a run, and to repeat it.
 
-use maud::Markup;
+use maud::{Markup, html};
 
 use super::parts::facts;
 use crate::judge::{Spread, TestResult};
 use crate::store::Header;
-use crate::units::{Quantity, Unit, show_count, show_duration};
+use crate::units::{Quantity, Unit, show_count};
 
 /// The middle, tail and end of a distribution; empty without samples.
 pub(super) fn spread(spread: &Spread) -> String {
@@ -43,9 +43,7 @@ pub(super) fn of_test(test: &TestResult) -> Markup {
     }
     for plan in &test.plan {
         row("Sends", plan.requests.join("\n"));
-        let cap = plan.connections.map_or("no cap on".to_owned(), |cap| format!("at most {cap}"));
-        let (timeout, threads) = (show_duration(plan.timeout), plan.threads);
-        row("Limits", format!("timeout {timeout}, {cap} connections, threads: {threads}"));
+        row("Limits", plan.limits());
     }
     test.facts.iter().for_each(|(name, value)| row(name, value.clone()));
     facts(rows)
@@ -53,12 +51,12 @@ pub(super) fn of_test(test: &TestResult) -> Markup {
 
 pub(super) fn of_run(header: &Header) -> Markup {
     let build = &header.build;
-    facts([
-        ("Command", header.command.clone().unwrap_or_default()),
+    let facts = facts([
         ("Seed", header.seed.to_string()),
         ("Commit", header.commit.clone().unwrap_or_default()),
         ("Host", header.host.to_string()),
         ("Generator", format!("perfkit {}, opt-level {}", build.perfkit, build.opt_level)),
         ("Run", header.id.clone()),
-    ])
+    ]);
+    html! { @if let Some(command) = &header.command { pre { code { (command) } } } (facts) }
 }

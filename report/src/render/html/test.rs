@@ -31,19 +31,23 @@ pub(super) fn section(test: &TestResult, record: &Record) -> Markup {
         (facts(capacity::findings(test)))
         @for note in &test.notes { p.note { (note) } }
         (stages::section(test, &rules))
-        @if !charts.is_empty() {
-            h3 { "Over time" }
-            @if point_seconds > 1 {
-                p.quiet { "A point spans " (point_seconds) " s, and shows the latency of its worst second." }
-            }
-            div.together { @for chart in &charts { (chart) } }
-        }
         @if !staged {
-            (distribution::chart(record, &rules))
             (titled("Figures", &overview::series(&test.series)))
         } @else if let Some(knee) = capacity::knee(test) {
             (titled("Figures at the knee", &overview::series(&knee.series)))
         }
+        @if !charts.is_empty() {
+            h3 { "Over time" }
+            p { small {
+                "From " (test.started.format("%H:%M:%S UTC").to_string()) ". "
+                @if point_seconds > 1 {
+                    "A point spans " (point_seconds) " s, and shows the latency of its worst second. "
+                }
+                span.hint { "Drag to zoom, double-click to go back, and click a name to hide or show it." }
+            } }
+            div.together { @for chart in &charts { (chart) } }
+        }
+        @if !staged { (distribution::chart(record, &rules)) }
         (titled("Shards", &shards::sheet(test)))
         (outcomes(test))
         (titled("Sample failures", &failures(test)))
@@ -82,13 +86,15 @@ fn rule(check: &Check) -> Gauge {
         word: check.verdict.to_string(),
         title: sentence(&check.message),
         detail: detail.into_iter().flatten().collect(),
+        folded: Vec::new(),
         headroom_percent: check.headroom_percent,
         upper: check.limit.op.is_upper(),
     }
 }
 
 fn plain(verdict: Verdict, title: Markup, detail: Vec<String>) -> Gauge {
-    Gauge { verdict, word: verdict.to_string(), title, detail, headroom_percent: None, upper: true }
+    let (word, folded) = (verdict.to_string(), Vec::new());
+    Gauge { verdict, word, title, detail, folded, headroom_percent: None, upper: true }
 }
 
 fn gate(gate: &Gate) -> Gauge {
@@ -111,8 +117,9 @@ fn gauges(test: &TestResult) -> Vec<Gauge> {
         plain(verdict, sentence(&reason.message), vec![reason.code.clone()])
     }));
     if !quiet.is_empty() {
-        let title = html! { (quiet.len()) " of " (test.gates.len()) " gates had no finding" };
-        gauges.push(plain(Verdict::Pass, title, quiet.iter().map(|g| g.holds.clone()).collect()));
+        let title = html! { "Gates with no finding: " (quiet.len()) " of " (test.gates.len()) };
+        let folded = quiet.iter().map(|gate| gate.holds.clone()).collect();
+        gauges.push(Gauge { folded, ..plain(Verdict::Pass, title, Vec::new()) });
     }
     gauges.sort_by_key(|gauge| std::cmp::Reverse(gauge.verdict));
     gauges
@@ -133,7 +140,7 @@ fn outcomes(test: &TestResult) -> Markup {
     let bodies =
         (sent.value + received.value > 0.0).then(|| format!("{sent} sent, {received} received"));
     let service = (!capacity::is_staged(test)).then(|| setting::spread(&all.service));
-    facts([
+    let rows = [
         ("Statuses", counts(all.statuses.iter().map(|(status, n)| (status, *n)))),
         ("Failures", counts(all.errors.iter().map(|(class, n)| (class, *n)))),
         ("Worst second", worst.unwrap_or_default()),
@@ -141,7 +148,8 @@ fn outcomes(test: &TestResult) -> Markup {
         ("Time to an error", setting::spread(&all.error_latency)),
         ("Bodies", bodies.unwrap_or_default()),
         ("Counters", counts(counters.map(|(name, figures)| (name, figures.ok)))),
-    ])
+    ];
+    html! { @if rows.iter().any(|(_, value)| !value.is_empty()) { h3 { "Answers" } (facts(rows)) } }
 }
 
 fn failures(test: &TestResult) -> Sheet {

@@ -1,0 +1,89 @@
+//! The `cargo test` or nextest command that this process is part of.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::PathBuf;
+
+use procfs::process::Process;
+
+use super::settings::{Backend, Settings};
+use crate::redact;
+use crate::report::text::shell_word;
+
+/// The Cargo that started this process, if one did.
+fn cargo() -> Option<Process> {
+    let cargo = PathBuf::from(std::env::var_os("CARGO")?).canonicalize().ok()?;
+    parent().filter(|parent| parent.exe().is_ok_and(|program| program == cargo))
+}
+
+fn parent() -> Option<Process> {
+    Process::new(Process::myself().ok()?.stat().ok()?.ppid).ok()
+}
+
+fn nextest_run() -> Option<String> {
+    // Only nextest's own child: a program that a test starts inherits the variable.
+    let by_nextest = std::env::args().any(|arg| arg == "--exact");
+    std::env::var("NEXTEST_RUN_ID").ok().filter(|_| by_nextest)
+}
+
+/// The same for all the test processes of one invocation, and for no other.
+pub(super) fn key() -> Option<String> {
+    let of_cargo = || {
+        let (cargo, boot) = (cargo()?, procfs::sys::kernel::random::boot_id().ok()?);
+        Some(format!("{boot} {} {}", cargo.pid, cargo.stat().ok()?.starttime))
+    };
+    let mut hasher = DefaultHasher::new();
+    nextest_run().or_else(of_cargo)?.hash(&mut hasher);
+    Some(short_key(hasher.finish()))
+}
+
+pub(super) fn short_key(number: u64) -> String {
+    format!("{:08x}", number >> 32)
+}
+
+/// The command that repeats the run, after the variables that decide what it measures.
+pub(super) fn command(settings: &Settings) -> String {
+    let runner = nextest_run().and_then(|_| parent()).or_else(cargo);
+    let words = match runner.and_then(|runner| runner.cmdline().ok()) {
+        // Its first word is wherever Cargo, or the plug-in, is installed.
+        Some(words) => ["cargo".to_owned()].into_iter().chain(words.into_iter().skip(1)).collect(),
+        None => Vec::from_iter(std::env::args()),
+    };
+    let database = match settings.database {
+        Backend::Sqlite => None,
+        Backend::Postgres => Some("postgres"),
+        Backend::PostgresAt(_) => Some("***"),
+    };
+    let variables = [
+        ("QUICK", settings.quick.then(|| "1".to_owned())),
+        ("DATABASE", database.map(str::to_owned)),
+        ("FAULT", settings.fault.clone()),
+        ("SEED", settings.seed.map(|seed| seed.to_string())),
+        ("SHARD", settings.shard.map(|shard| shard.share.to_string())),
+        ("SERVER", std::env::var_os("PERF_SERVER").map(|_| "***".to_owned())),
+    ];
+    let variables = variables
+        .into_iter()
+        .filter_map(|(name, value)| Some(format!("PERF_{name}={}", shell_word(&value?))));
+    variables.chain(masked(&words)).collect::<Vec<_>>().join(" ")
+}
+
+/// Cargo's `--config` can set variables and tokens.
+fn masked(words: &[String]) -> impl Iterator<Item = String> {
+    let before = [""].into_iter().chain(words.iter().map(String::as_str));
+    words.iter().zip(before).map(|(word, before)| match before {
+        "--config" => shell_word("***"),
+        _ if word.starts_with("--config=") => shell_word("--config=***"),
+        _ => shell_word(&redact(word)),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn cargos_own_settings_are_masked() {
+        let words =
+            ["test", "--config", "env.A='x'", "--config=env.B='y'", "a b"].map(String::from);
+        let masked: Vec<_> = super::masked(&words).collect();
+        assert_eq!(masked.join(" "), "test --config '***' '--config=***' 'a b'");
+    }
+}
