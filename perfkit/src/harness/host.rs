@@ -43,4 +43,8 @@ pub(super) fn raise_descriptor_limit() {
     use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
     let most = getrlimit(Resource::Nofile).maximum;
     let _ = setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
+    // Linux doubles a process's table of descriptors as it fills, and each time holds a process
+    // with several threads up for 10 to 20 ms. Using a high one now spares the load those stalls.
+    let highest = most.unwrap_or(u64::MAX).min(1 << 17).saturating_sub(1);
+    let _ = rustix::io::fcntl_dupfd_cloexec(std::io::stderr(), highest as i32);
 }
