@@ -14,6 +14,7 @@ mod job;
 mod lane;
 mod open;
 mod pacer;
+mod pool;
 mod results;
 mod shared;
 mod step;

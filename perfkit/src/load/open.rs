@@ -2,20 +2,17 @@
 //!
 //! Arrivals that cannot start yet stay in the schedule, so a backlog takes no memory.
 
-use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::VecDeque;
-use std::future::poll_fn;
 use std::iter::{Peekable, from_fn};
 use std::rc::Rc;
 use std::sync::Arc;
-use std::task::{Poll, Waker};
 use std::time::Duration;
 
 use super::lane::Lane;
 use super::pacer::Pacer;
+use super::pool::{Pool, Task};
 use super::shared::Order;
 use super::threads::let_others_run;
-use super::worker::Worker;
 use super::{Arrival, Failure, Step};
 use crate::Result;
 use crate::recorder::{Outcome, Sample, since};
@@ -25,8 +22,6 @@ use crate::report::units::{Quantity, millis, nanos};
 const MS: u64 = 1_000_000;
 /// The most arrivals started in one go, before answers get their turn.
 const BURST: usize = 32;
-/// The most of those that may need a new connection.
-const GROWTH: u64 = 2;
 /// Arrivals closer together than this share a wake-up, which costs more than a request.
 const SHARED_WAKE: u64 = 90_000;
 const LONG_WAIT: u64 = 500_000;
@@ -38,30 +33,13 @@ const OVERRUN: u64 = 500 * MS;
 /// The most steps in flight in one load, unless the user sets a cap.
 const MOST_IN_FLIGHT: u32 = 50_000;
 
-struct Job<P> {
-    arrival: Arrival,
-    prepared: P,
-    /// Until when it waited for one of the user's capped connections.
-    queued_until: u64,
-}
-
-/// Where an idle worker waits.
-struct Slot<P> {
-    job: Cell<Option<Job<P>>>,
-    waker: OnceCell<Waker>,
-}
-
-type Idle<P> = Rc<RefCell<Vec<Rc<Slot<P>>>>>;
-
 struct Dispatcher<'a, S: Step> {
     lane: &'a Rc<Lane>,
     step: &'a Arc<S>,
     pacer: Pacer,
     schedule: Peekable<Schedule>,
     ready: VecDeque<(Arrival, S::Prepared)>,
-    /// The last to finish is used first, so that few connections carry the load.
-    idle: Idle<S::Prepared>,
-    workers_left: u64,
+    pool: Pool<S>,
     /// When the server last kept an arrival waiting for a capped connection.
     queued_until: u64,
 }
@@ -70,6 +48,7 @@ pub(super) async fn offer<S: Step>(lane: &Rc<Lane>, step: &Arc<S>) -> Result<()>
     let shared = &lane.shared;
     let plan = &shared.plan;
     let cap = u64::from(plan.connections.unwrap_or(MOST_IN_FLIGHT));
+    let room = (cap - u64::from(lane.index)).div_ceil(plan.threads.into());
     let seed = shared.test.seed() ^ shared.number as u64;
     let mut dispatcher = Dispatcher {
         lane,
@@ -77,8 +56,7 @@ pub(super) async fn offer<S: Step>(lane: &Rc<Lane>, step: &Arc<S>) -> Result<()>
         pacer: Pacer::new()?,
         schedule: Schedule::new(&plan.shape, seed, lane.share()).peekable(),
         ready: VecDeque::new(),
-        idle: Idle::default(),
-        workers_left: (cap - u64::from(lane.index)).div_ceil(plan.threads.into()),
+        pool: Pool::new(lane.clone(), step.clone(), room),
         queued_until: 0,
     };
     tokio::select! {
@@ -97,7 +75,7 @@ impl<S: Step> Dispatcher<'_, S> {
     }
 
     fn has_worker(&self) -> bool {
-        self.workers_left > 0 || !self.idle.borrow().is_empty()
+        self.pool.can_grow() || self.pool.has_idle()
     }
 
     async fn sleep_until(&self, moment: u64) -> Result<u64> {
@@ -141,11 +119,11 @@ impl<S: Step> Dispatcher<'_, S> {
             if now > due + patience {
                 self.miss_before(now - patience, now);
             } else if self.has_worker() {
-                let growing = self.launch(now);
+                self.launch(now);
                 // What is still due need not wait for a wake-up.
                 let behind = self.next_due().is_some_and(|due| due <= now);
                 rested_until = if behind { now } else { now + SHARED_WAKE };
-                if growing {
+                if behind && !self.pool.has_idle() && self.pool.can_grow() {
                     // Answers that have come free connections, for less than new ones cost.
                     tokio::task::yield_now().await;
                 } else {
@@ -186,30 +164,20 @@ impl<S: Step> Dispatcher<'_, S> {
         }
     }
 
-    /// Starts what is due, and says whether it stopped so as not to open many connections at once.
-    fn launch(&mut self, now: u64) -> bool {
+    /// Starts what is due on the idle workers, or else on one new one. A connection costs as much
+    /// to open as several requests, so a pool that grew at every turn would keep itself behind.
+    fn launch(&mut self, now: u64) {
         // Those that fell due while the thread was waking, or is behind.
         self.prepare_until(now);
-        let least_left = self.workers_left.saturating_sub(GROWTH);
-        let may_start =
-            |this: &Self| this.workers_left > least_left || !this.idle.borrow().is_empty();
-        while may_start(self)
-            && let Some((arrival, prepared)) =
-                self.ready.pop_front_if(|(arrival, _)| arrival.at <= now)
+        while let Some((arrival, prepared)) =
+            self.ready.pop_front_if(|(arrival, _)| arrival.at <= now)
         {
-            let slot = self.idle.borrow_mut().pop().unwrap_or_else(|| {
-                self.workers_left -= 1;
-                let slot = Rc::new(Slot { job: Cell::new(None), waker: OnceCell::new() });
-                let work =
-                    work(self.lane.clone(), self.step.clone(), slot.clone(), self.idle.clone());
-                self.lane.workers.borrow_mut().spawn_local(work);
-                slot
-            });
-            self.lane.step_began();
-            slot.job.set(Some(Job { arrival, prepared, queued_until: self.queued_until }));
-            slot.waker.get().into_iter().for_each(Waker::wake_by_ref);
+            self.pool.start(Task { arrival, prepared, queued_until: self.queued_until });
+            if !self.pool.has_idle() {
+                break;
+            }
         }
-        self.workers_left > 0 && !may_start(self)
+        self.pool.shrink(now);
     }
 
     /// Counts each arrival that is due before `moment` and has not started as missed.
@@ -258,24 +226,5 @@ impl<S: Step> Dispatcher<'_, S> {
                 }
             }
         }
-    }
-}
-
-async fn work<S: Step>(
-    lane: Rc<Lane>,
-    step: Arc<S>,
-    slot: Rc<Slot<S::Prepared>>,
-    idle: Idle<S::Prepared>,
-) {
-    let mut worker = Worker::new(lane.clone());
-    let _ = slot.waker.set(poll_fn(|context| Poll::Ready(context.waker().clone())).await);
-    loop {
-        let job = poll_fn(|_| slot.job.take().map_or(Poll::Pending, Poll::Ready)).await;
-        let Job { mut arrival, prepared, queued_until } = job;
-        let queued = queued_until.saturating_sub(arrival.at);
-        arrival.lag = lane.shared.now().saturating_sub(arrival.at + queued);
-        worker.user.forget();
-        worker.run(&*step, arrival, prepared, queued).await;
-        idle.borrow_mut().push(slot.clone());
     }
 }

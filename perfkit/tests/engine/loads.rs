@@ -1,5 +1,5 @@
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use axum::Router;
@@ -7,8 +7,9 @@ use axum::http::StatusCode;
 use axum::routing::get;
 use perfkit::prelude::*;
 use perfkit::{Endpoint, Failure};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use crate::rig::{run, serve, sleep_ms};
+use crate::rig::{raw, run, serve, sleep_ms};
 
 fn instant() -> Endpoint {
     serve(Router::new().fallback(async || "ok"))
@@ -69,6 +70,34 @@ fn a_freeze_is_counted_from_the_schedule_even_on_few_connections() {
     assert_eq!((ran.outcomes("all"), ran.result.verdict), ([400, 0, 0, 0], Verdict::Fail));
     assert!(ran.result.rules[0].observed.unwrap().quantity.value > 450.0);
     assert!(ran.series("all").latency.p99_ms.unwrap() > 950.0);
+}
+
+#[test]
+fn the_connections_that_a_stall_needed_are_closed_once_they_are_idle() {
+    static OPEN: AtomicU64 = AtomicU64::new(0);
+    static STALLED: AtomicU64 = AtomicU64::new(0);
+    static LEFT: AtomicU64 = AtomicU64::new(u64::MAX);
+    static BEGAN: LazyLock<Instant> = LazyLock::new(Instant::now);
+    let server = raw(|mut tcp| async move {
+        OPEN.fetch_add(1, Relaxed);
+        tokio::time::sleep_until((*BEGAN + Duration::from_secs(2)).into()).await;
+        STALLED.fetch_max(OPEN.load(Relaxed), Relaxed);
+        while tcp.write_all(b"HTTP/1.1 204 No Content\r\n\r\n").await.is_ok()
+            && tcp.read(&mut [0; 4096]).await.is_ok_and(|read| read > 0)
+        {}
+        OPEN.fetch_sub(1, Relaxed);
+    });
+    let request = server.get("/").check(|_| {
+        if BEGAN.elapsed() > Duration::from_secs(3) {
+            LEFT.fetch_min(OPEN.load(Relaxed), Relaxed);
+        }
+        Ok(())
+    });
+    let ran =
+        run(async move |t| t.load(Profile::constant("100/s").window("21s")).run(request).await);
+    assert_eq!(ran.outcomes("all"), [2100, 0, 0, 0]);
+    let (stalled, left) = (STALLED.load(Relaxed), LEFT.load(Relaxed));
+    assert!(left < stalled, "{left} of {stalled} connections were left");
 }
 
 #[test]
