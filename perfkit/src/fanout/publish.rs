@@ -111,15 +111,17 @@ impl Fanout {
 fn members(
     subscription: &Subscription,
     rooms: &[u64],
-    role: &str,
+    publishes: bool,
     tracker: Option<&Tracker>,
 ) -> Vec<Member> {
+    let role = if tracker.is_some() { "subscriber" } else { "publisher" };
     let per_room = u64::from(subscription.per_room);
     let member = |room: u64, seat| {
         let number = room * per_room + seat;
         let place = if subscription.rooms > 1 { format!(" in room {room}") } else { String::new() };
         let name = format!("{role} {number}{place}");
-        Member { number, room, recipient: tracker.map(|tracker| tracker.recipient(&name)), name }
+        let recipient = tracker.map(|tracker| tracker.recipient(&name));
+        Member { number, room, name, recipient, publishes }
     };
     rooms.iter().flat_map(|room| (0..per_room).map(move |seat| member(*room, seat))).collect()
 }
@@ -190,20 +192,16 @@ impl Step for Fanout {
         }
         // The rooms that this shard's arrivals fall in, so that each delivery is timed on one clock.
         let ours = Vec::from_iter((share.index..count).step_by(share.of as usize));
-        let members = members(&self.subscription, &ours, "subscriber", Some(&tracker));
+        let they_publish = matches!(self.via, Via::Socket(_)) && self.publishers.is_none();
+        let members = members(&self.subscription, &ours, they_publish, Some(&tracker));
         setup.test.gate("connection", "every subscriber connects and stays connected");
         setup.test.phase(&format!("connecting {} subscribers", show_count(members.len() as u64)));
         let subscribers =
             subscriber::connect(setup, &tracker, &self.subscription, &members).await?;
         let publishers = match &self.publishers {
             Some(own) => Some(
-                subscriber::connect(
-                    setup,
-                    &tracker,
-                    own,
-                    &self::members(own, &ours, "publisher", None),
-                )
-                .await?,
+                subscriber::connect(setup, &tracker, own, &self::members(own, &ours, true, None))
+                    .await?,
             ),
             None => None,
         };

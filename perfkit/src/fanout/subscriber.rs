@@ -11,7 +11,7 @@ use tokio::time::{Instant, interval_at, timeout_at};
 use super::Subscription;
 use super::finder::Finder;
 use super::subscription::Opening;
-use super::transport::{self, Sink, Source};
+use super::transport::{Sink, Transport};
 use crate::http::{Scope, Template};
 use crate::load::{Pulse, Setup, spawn_runtime};
 use crate::recorder::Outcome;
@@ -31,6 +31,7 @@ pub(super) struct Member {
     pub name: String,
     /// `None` for a socket that only publishes.
     pub recipient: Option<Recipient>,
+    pub publishes: bool,
 }
 
 /// Keeps the subscribers connected until it is dropped.
@@ -111,8 +112,7 @@ fn crew(
 struct Line<'a> {
     crew: &'a Crew,
     member: &'a Member,
-    source: Source,
-    sink: Option<Sink>,
+    transport: Transport,
 }
 
 impl Crew {
@@ -146,7 +146,7 @@ impl Crew {
         };
         let what = match timeout_at(self.deadline, opening).await.map_err(late).flatten() {
             Ok(mut line) => {
-                ready(Ok(line.sink.clone()));
+                ready(Ok(line.transport.sink()));
                 let Err(failure) = line.listen().await;
                 if self.tracker.is_over() {
                     return;
@@ -177,15 +177,14 @@ impl Crew {
 
     async fn open<'a>(&'a self, member: &'a Member) -> Result<Line<'a>, Failure> {
         let request = &self.subscription.request;
-        let (source, sink) =
-            transport::open(request, self.with_scope(member, |scope| request.render(scope))?)
-                .await?;
-        let mut line = Line { crew: self, member, source, sink };
+        let rendered = self.with_scope(member, |scope| request.render(scope))?;
+        let transport = Transport::open(request, rendered, member.publishes).await?;
+        let mut line = Line { crew: self, member, transport };
         for step in &self.subscription.opening {
             match step {
                 Opening::Send(frame) => line.send(frame).await?,
                 Opening::Await(text) => loop {
-                    let (frame, _) = line.source.next().await?;
+                    let (frame, _) = line.transport.next().await?;
                     line.answer(&frame).await?;
                     if memmem::find(&frame, text.as_bytes()).is_some() {
                         break;
@@ -198,14 +197,12 @@ impl Crew {
 }
 
 impl Line<'_> {
-    async fn send(&self, frame: &Template) -> Result<(), Failure> {
+    async fn send(&mut self, frame: &Template) -> Result<(), Failure> {
         let frame = self.crew.with_scope(self.member, |scope| frame.render(scope));
-        let frame = frame.map_err(|error| Failure::new(Class::Check, error))?;
-        let Some(sink) = &self.sink else { return Ok(()) };
-        transport::send(&mut sink.lock().await.0, frame).await
+        self.transport.send(frame.map_err(|error| Failure::new(Class::Check, error))?).await
     }
 
-    async fn answer(&self, frame: &[u8]) -> Result<(), Failure> {
+    async fn answer(&mut self, frame: &[u8]) -> Result<(), Failure> {
         for (_, reply) in
             self.crew.subscription.replies.iter().filter(|(to, _)| calls_for(frame, to.as_bytes()))
         {
@@ -223,9 +220,9 @@ impl Line<'_> {
         });
         loop {
             let (frame, receipt) = match &mut periodic {
-                None => self.source.next().await?,
+                None => self.transport.next().await?,
                 Some((ticks, frame)) => tokio::select! {
-                    next = self.source.next() => next?,
+                    next = self.transport.next() => next?,
                     _ = ticks.tick() => {
                         Box::pin(self.send(frame)).await?;
                         continue;

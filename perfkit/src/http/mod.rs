@@ -11,6 +11,7 @@ mod events;
 mod flow;
 mod http2;
 mod origin;
+mod read_ahead;
 mod relay;
 mod render;
 mod request;

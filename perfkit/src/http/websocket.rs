@@ -5,7 +5,7 @@ use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
 use tokio_tungstenite::tungstenite::{self, Error};
 use tokio_tungstenite::{WebSocketStream, client_async_with_config};
 
-use super::origin::Stream;
+use super::read_ahead::ReadAhead;
 use super::{Place, Rendered, Request, Scope};
 use crate::report::record::Class;
 use crate::{Arrival, Failure, Result};
@@ -13,12 +13,12 @@ use crate::{Arrival, Failure, Result};
 /// The largest message that a WebSocket or event stream may bring.
 pub(crate) const LARGEST_FRAME: usize = 16 << 20;
 /// tungstenite fills its read buffer with zeros before each read, so a large one is slow. It
-/// grows for a larger frame.
-const READ_BUFFER: usize = 2048;
+/// grows for a larger frame, but asks for no more than this at a time.
+const READ_BUFFER: usize = 512;
 
 /// A client's WebSocket, with small buffers and Nagle's algorithm off: a `Stream` and a `Sink` of
 /// [`Message`](crate::Message)s.
-pub type WebSocket = WebSocketStream<Box<dyn Stream>>;
+pub type WebSocket = WebSocketStream<ReadAhead>;
 
 impl Request {
     /// Opens a WebSocket at this request's URL, with its headers, credentials and trust.
@@ -53,7 +53,7 @@ async fn upgrade(
     rendered: &Rendered,
 ) -> Result<tungstenite::Result<WebSocket>, Failure> {
     let origin = &request.0.origin;
-    let stream = origin.connect().await?;
+    let stream = ReadAhead::new(origin.connect().await?);
     Ok(async {
         let mut opening =
             origin.url(rendered.target()).replacen("http", "ws", 1).into_client_request()?;
