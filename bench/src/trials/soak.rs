@@ -1,16 +1,17 @@
 //! Whether memory stays flat through two long runs, which share the generator's core.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use super::{fanout, open, steady};
+use super::{Sample, fanout, open, steady};
 use crate::rig::Rig;
 use crate::servers::Server;
 use crate::table::{Figure, Goal, Line, Table};
 use crate::tools::{Generator, Tool};
 
 const MIB: f64 = (1 << 20) as f64;
+const READINGS: u32 = 60;
 
 pub fn run(rig: &Rig, seconds: u64, table: &mut Table) -> Result<()> {
     // The last reading is taken while the load still runs.
@@ -30,7 +31,7 @@ pub fn run(rig: &Rig, seconds: u64, table: &mut Table) -> Result<()> {
     });
     for (work, readings) in watched {
         let figure = |tenth: usize| match &readings {
-            Ok(mib) => Figure::Measured(vec![mib[tenth - 1].into()]),
+            Ok(tenths) => Figure::Measured(vec![tenths[tenth - 1]]),
             Err(error) => Figure::Failed(format!("{error:#}")),
         };
         let (early, late) = (figure(1), figure(10));
@@ -45,20 +46,29 @@ pub fn run(rig: &Rig, seconds: u64, table: &mut Table) -> Result<()> {
     Ok(())
 }
 
-/// Resident MiB at the end of each tenth of the time.
+/// Resident MiB in each tenth of the time, and the peak so far. A stall of the host opens
+/// connections for a while, so each is the median of many readings.
 fn watch(
     work: &str,
     series: &str,
     mut server: Server,
     mut generator: Generator,
     seconds: u64,
-) -> Result<Vec<f64>> {
+) -> Result<Vec<Sample>> {
     steady::until(&mut server, &mut generator, |counts| counts.work > 0)?;
-    let read = |tenth| {
-        std::thread::sleep(Duration::from_secs(seconds) / 10);
-        let mib = generator.process.memory()?.now as f64 / MIB;
+    let (began, process) = (Instant::now(), &generator.process);
+    let resident = |reading: u32| {
+        let due = began + Duration::from_secs(seconds) * reading / (10 * READINGS);
+        std::thread::sleep(due.saturating_duration_since(Instant::now()));
+        Ok(process.memory()?.now)
+    };
+    let read = |tenth: u32| {
+        let own = (1..=READINGS).map(|reading| resident((tenth - 1) * READINGS + reading));
+        let mut bytes = own.collect::<Result<Vec<_>>>()?;
+        bytes.sort_unstable();
+        let mib = bytes[bytes.len() / 2] as f64 / MIB;
         eprintln!("soak, {work}, {tenth}/10: {mib:.1} MiB");
-        Ok(mib)
+        Ok(Sample { value: mib, peak: Some(process.memory()?.peak) })
     };
     let readings = (1..=10).map(read).collect();
     generator.finish(2)?;
