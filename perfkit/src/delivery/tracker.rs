@@ -319,7 +319,7 @@ impl Publication {
     pub(crate) fn answered<T>(self, answer: Result<T, Failure>) -> Result<(), Failure> {
         match &answer {
             Ok(_) => self.accepted(),
-            Err(failure) if failure.was_refused() => self.refused(),
+            Err(failure) if failure.refused => self.refused(),
             Err(_) => {}
         }
         answer.map(drop)

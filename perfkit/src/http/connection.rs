@@ -3,7 +3,6 @@
 use std::future::poll_fn;
 use std::pin::Pin;
 use std::task::{Context, Poll, Waker, ready};
-use std::time::Instant;
 
 use bytes::Bytes;
 use http_body_util::Full;
@@ -15,7 +14,7 @@ use tokio::task::coop::unconstrained;
 use super::browser::Latest;
 use super::origin::{Origin, Stream};
 use super::relay::Relay;
-use super::response::{MOST_KEPT, MOST_QUOTED};
+use super::response::Intake;
 use super::{Rendered, Request};
 use crate::Failure;
 use crate::report::record::Class;
@@ -84,64 +83,40 @@ impl Connection {
         traffic.sent += rendered.body.len() as u64;
         // Boxed, since it has room for a whole request, which each future around it would copy.
         let mut answer = Box::pin(unconstrained(self.sender.send_request(rendered.into_http())));
-        let mut reading: Option<Reading> = None;
+        let mut reading = None;
         poll_fn(move |task| {
             self.relay.poll(task, |context| {
                 drive(&mut self.driver, context);
                 // These wait only for the driver just above, so they need no waking.
                 let context = &mut Context::from_waker(Waker::noop());
-                let reading = match &mut reading {
+                let (body, intake) = match &mut reading {
                     Some(reading) => reading,
                     None => {
                         let (head, body) = ready!(answer.as_mut().poll(context))?.into_parts();
                         (response.status, response.headers) = (head.status, head.headers);
                         traffic.status = response.status();
-                        reading.insert(Reading::new(body, request.accepts(response.status), keep))
+                        reading.insert((body, Intake::new(request, response.status, keep)))
                     }
                 };
-                ready!(reading.poll_body(context))?;
-                traffic.ended = Some(Instant::now());
-                traffic.received += reading.size;
-                response.cut = reading.room == MOST_KEPT && reading.size > MOST_KEPT as u64;
-                if !reading.kept.is_empty() {
-                    response.body = std::mem::take(&mut reading.kept).into();
-                }
+                ready!(poll_body(body, intake, context))?;
+                intake.end(response, traffic);
                 Poll::Ready(Ok(()))
             })
         })
     }
 }
 
-/// A body that is coming: the first `room` bytes are kept, and all are counted.
-struct Reading {
-    body: Incoming,
-    room: usize,
-    kept: Vec<u8>,
-    size: u64,
-}
-
-impl Reading {
-    #[inline]
-    fn new(body: Incoming, accepted: bool, keep: bool) -> Self {
-        let room = match (accepted, keep) {
-            (true, true) => MOST_KEPT,
-            (true, false) => 0,
-            (false, _) => MOST_QUOTED,
-        };
-        Self { body, room, kept: Vec::new(), size: 0 }
+#[inline]
+fn poll_body(
+    body: &mut Incoming,
+    intake: &mut Intake,
+    context: &mut Context<'_>,
+) -> Poll<hyper::Result<()>> {
+    // A body of known length is whole with its last byte, without another turn of the driver.
+    while !body.is_end_stream()
+        && let Some(frame) = ready!(Pin::new(&mut *body).poll_frame(context))
+    {
+        frame?.data_ref().into_iter().for_each(|chunk| intake.add(chunk));
     }
-
-    #[inline]
-    fn poll_body(&mut self, context: &mut Context<'_>) -> Poll<hyper::Result<()>> {
-        // A body of known length is whole with its last byte, without another turn of the driver.
-        while !self.body.is_end_stream()
-            && let Some(frame) = ready!(Pin::new(&mut self.body).poll_frame(context))
-        {
-            if let Some(chunk) = frame?.data_ref() {
-                self.size += chunk.len() as u64;
-                self.kept.extend_from_slice(&chunk[..chunk.len().min(self.room - self.kept.len())]);
-            }
-        }
-        Poll::Ready(Ok(()))
-    }
+    Poll::Ready(Ok(()))
 }

@@ -1,12 +1,14 @@
 //! An answer, and whether it counts as success.
 
 use std::borrow::Cow;
+use std::time::Instant;
 
 use bytes::Bytes;
 use http::{HeaderMap, StatusCode};
 use serde::de::DeserializeOwned;
 
 use super::Request;
+use crate::load::Traffic;
 use crate::report::record::Class;
 use crate::report::text::excerpt;
 use crate::secrets::redact_with;
@@ -15,7 +17,7 @@ use crate::{Context, Failure, Result};
 /// The most of a body that is kept for checks and flows. The rest is read, and only counted.
 pub(super) const MOST_KEPT: usize = 64 << 20;
 /// The most of an error's body that is kept to describe it.
-pub(super) const MOST_QUOTED: usize = 8 << 10;
+const MOST_QUOTED: usize = 8 << 10;
 
 /// A server's whole answer.
 #[derive(Clone, Debug, Default)]
@@ -61,6 +63,12 @@ impl Response {
         }
     }
 
+    /// Lets go of the connection's read buffer, which the headers point into.
+    #[inline]
+    pub(crate) fn forget_headers(&mut self) {
+        self.headers.clear();
+    }
+
     /// RFC 9449: 400 from an authorization server, 401 from a resource server.
     pub(super) fn demands_nonce(&self) -> bool {
         const DEMAND: &str = "use_dpop_nonce";
@@ -84,6 +92,40 @@ impl Response {
             failure.message += &format!(": {}", excerpt(&redact_with(&detail, sent), 200));
         }
         failure
+    }
+}
+
+/// A body that is coming: the first `room` bytes are kept, and all are counted.
+pub(super) struct Intake {
+    room: usize,
+    kept: Vec<u8>,
+    size: u64,
+}
+
+impl Intake {
+    /// `keep` keeps the body of a success.
+    #[inline]
+    pub fn new(request: &Request, status: StatusCode, keep: bool) -> Self {
+        let room =
+            if request.accepts(status) { usize::from(keep) * MOST_KEPT } else { MOST_QUOTED };
+        Self { room, kept: Vec::new(), size: 0 }
+    }
+
+    #[inline]
+    pub fn add(&mut self, chunk: &[u8]) {
+        self.size += chunk.len() as u64;
+        self.kept.extend_from_slice(&chunk[..chunk.len().min(self.room - self.kept.len())]);
+    }
+
+    /// Stamps the body's end, and gives it to its answer.
+    #[inline]
+    pub fn end(&mut self, response: &mut Response, traffic: &mut Traffic) {
+        traffic.ended = Some(Instant::now());
+        traffic.received += self.size;
+        response.cut = self.room == MOST_KEPT && self.size > MOST_KEPT as u64;
+        if !self.kept.is_empty() {
+            response.body = std::mem::take(&mut self.kept).into();
+        }
     }
 }
 

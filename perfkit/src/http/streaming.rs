@@ -15,7 +15,7 @@ use hyper_util::rt::TokioIo;
 
 use super::connection::broken;
 use super::origin::Origin;
-use super::response::{MOST_KEPT, MOST_QUOTED};
+use super::response::Intake;
 use super::{Rendered, Request, Response, http2};
 use crate::Failure;
 use crate::load::Traffic;
@@ -99,15 +99,12 @@ pub(super) async fn read_whole(
     keep: bool,
     traffic: &mut Traffic,
 ) -> Result<Response, Failure> {
-    let accepted = request.accepts(head.status);
-    let room = if accepted { usize::from(keep) * MOST_KEPT } else { MOST_QUOTED };
-    let (mut kept, mut size) = (Vec::new(), 0);
+    let mut intake = Intake::new(request, head.status, keep);
     while let Some(chunk) = chunks.next().await.transpose()? {
-        size += chunk.len();
-        kept.extend_from_slice(&chunk[..chunk.len().min(room - kept.len())]);
+        intake.add(&chunk);
     }
-    traffic.ended = Some(Instant::now());
-    traffic.received += size as u64;
-    let cut = accepted && keep && size > kept.len();
-    Ok(Response { status: head.status, headers: head.headers, body: kept.into(), cut })
+    let mut response =
+        Response { status: head.status, headers: head.headers, ..Response::default() };
+    intake.end(&mut response, traffic);
+    Ok(response)
 }

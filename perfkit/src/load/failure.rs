@@ -12,7 +12,8 @@ use crate::report::record::Class;
 #[derive(Clone, Debug)]
 pub struct Failure {
     pub(crate) outcome: Outcome,
-    /// Whether the server is known not to have acted on it.
+    /// Whether the server is known not to have acted: it answered with an error status, or the
+    /// request never reached it. After a timeout or a broken connection it may have.
     pub(crate) refused: bool,
     pub(crate) message: String,
 }
@@ -54,12 +55,6 @@ impl Failure {
             Outcome::Throttled => "throttled".to_owned(),
             Outcome::Missed | Outcome::Ok => "missed".to_owned(),
         }
-    }
-
-    /// Whether the server is known not to have acted: it answered with an error status, or the
-    /// request never reached it. After a timeout or a broken connection it may have.
-    pub(crate) fn was_refused(&self) -> bool {
-        self.refused
     }
 
     pub(crate) fn of_step(error: crate::Error) -> Self {

@@ -182,8 +182,9 @@ impl Step for Job {
     }
 
     async fn perform(&self, submission: Self::Prepared, user: &mut User) -> Result<(), Failure> {
-        let query = submission?.query(&user.arrival);
-        let accepted = user.send(&self.submit).await.map_err(Failure::of_step)?;
+        let submission = submission?;
+        let query = submission.query(&user.arrival);
+        let accepted = user.call(&self.submit, Ok(submission)).await.map_err(Failure::of_step)?;
         user.set(JOB, self.id.take(&accepted).map_err(Failure::of_step)?);
         let mut last = self.await_end(user).await?;
         let ended = Instant::now();

@@ -122,8 +122,16 @@ impl User {
     /// fails fails the step.
     pub async fn send(&mut self, request: impl Borrow<Request>) -> Result<Response> {
         let request = request.borrow();
+        self.call(request, request.render(&self.scope())).await
+    }
+
+    /// The same, for a request that is rendered already.
+    pub(super) async fn call(
+        &mut self,
+        request: &Request,
+        rendered: Result<Rendered, Failure>,
+    ) -> Result<Response> {
         let (series, first) = self.lane.series(request.name(), Kind::Call);
-        let rendered = request.render(&self.scope());
         if let (true, Ok(rendered)) = (first, &rendered) {
             rendered.secrets().for_each(crate::secrets::keep);
         }
@@ -240,7 +248,11 @@ impl User {
             self.traffic = self.browser.latest.traffic;
         }
         sent?;
-        self.judge(request, query)
+        self.judge(request, query)?;
+        if !read {
+            self.browser.latest.response.forget_headers();
+        }
+        Ok(())
     }
 
     fn judge(&mut self, request: &Request, query: Option<Query>) -> Result<(), Failure> {
