@@ -13,7 +13,7 @@ use super::finder::Finder;
 use super::subscription::Opening;
 use super::transport::{Sink, Transport};
 use crate::http::{Scope, Template};
-use crate::load::{Pulse, Setup, spawn_runtime};
+use crate::load::{Duty, Pulse, Setup, spawn_runtime};
 use crate::recorder::Outcome;
 use crate::report::record::{Blame, Class};
 use crate::report::units::show_duration;
@@ -67,7 +67,7 @@ pub(super) async fn connect(
         let own: Vec<_> =
             members.iter().cloned().enumerate().skip(thread).step_by(threads).collect();
         let (ready, mut alive) = (ready.clone(), alive.subscribe());
-        spawn_runtime(setup.test, "subscribers", async move || {
+        spawn_runtime(setup.test, Duty::Subscribers, async move || {
             let (crew, mut tasks) = (Rc::new(crew), JoinSet::new());
             for (index, member) in own {
                 let (crew, ready) = (crew.clone(), ready.clone());

@@ -5,7 +5,7 @@ use std::time::Duration;
 use tokio::time::{MissedTickBehavior, interval, timeout};
 
 use super::{Session, Test};
-use crate::load::spawn_runtime;
+use crate::load::{Duty, spawn_runtime};
 use crate::recorder::Tree;
 use crate::{Context, Request, Result, refusal, refuse};
 
@@ -52,7 +52,7 @@ impl Test {
                 }
             }
         };
-        spawn_runtime(self, "metrics", watch).await
+        spawn_runtime(self, Duty::Metrics, watch).await
     }
 }
 

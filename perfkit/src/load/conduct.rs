@@ -8,7 +8,7 @@ use tokio::sync::{mpsc, watch};
 use super::builder::Settings;
 use super::lane::{self, LaneEnd};
 use super::shared::{Control, Order};
-use super::{IdPrefix, Outline, Pulse, Setup, Shared, Step, spawn_runtime, together};
+use super::{Duty, IdPrefix, Outline, Pulse, Setup, Shared, Step, spawn_runtime, together};
 use crate::recorder::{Names, SeriesId};
 use crate::report::record::{Blame, Kind, LoadEnd};
 use crate::report::units::nanos;
@@ -44,9 +44,10 @@ pub(super) async fn run<S: Step>(
 
     let go = watch::Sender::new(None);
     let (ended, lane_ends) = mpsc::unbounded_channel();
+    let duty = if plan.shape.is_closed() { Duty::Users } else { Duty::Arrivals };
     for index in 0..plan.threads {
         let (step, mut go, ended) = (step.clone(), go.subscribe(), ended.clone());
-        spawn_runtime(test, "load", async move || {
+        spawn_runtime(test, duty, async move || {
             let shared = go.wait_for(Option::is_some).await.ok().and_then(|shared| shared.clone());
             if let Some(shared) = shared {
                 let _ = ended.send(lane::run(shared, index, step).await);

@@ -34,6 +34,6 @@ pub(crate) use results::{Pointer, Query};
 pub(crate) use shared::Shared;
 pub use step::Step;
 pub(crate) use step::{Outline, Setup};
-pub(crate) use threads::{Pulse, spawn_runtime};
+pub(crate) use threads::{Duty, Pulse, spawn_runtime};
 pub(crate) use user::Traffic;
 pub use user::User;

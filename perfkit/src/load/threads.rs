@@ -1,11 +1,12 @@
 //! The generator's threads, and their check on themselves.
 
 use std::future::poll_fn;
+use std::io;
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
 use rustix::time::{ClockId, clock_gettime};
-use tokio::runtime::{Builder, LocalOptions};
+use tokio::runtime::{Builder, LocalOptions, LocalRuntime};
 use tokio::sync::oneshot;
 
 use super::Shared;
@@ -13,6 +14,28 @@ use crate::{Result, Test};
 
 const BEAT: Duration = Duration::from_millis(25);
 const STALL: Duration = Duration::from_millis(20);
+const GROUP: usize = 128;
+
+/// What a thread is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Duty {
+    Arrivals,
+    Users,
+    Subscribers,
+    Metrics,
+}
+
+impl Duty {
+    fn runtime(self) -> io::Result<LocalRuntime> {
+        let mut builder = Builder::new_current_thread();
+        if self == Self::Users {
+            // Each user reads and then sends. Taken in small groups, thousands of them are still
+            // in the CPU's cache for the second turn.
+            builder.max_io_events_per_tick(GROUP).event_interval(2 * GROUP as u32 + 1);
+        }
+        builder.enable_all().build_local(LocalOptions::default())
+    }
+}
 
 /// Runs `work` on a new thread with a runtime of its own, and returns once that is ready.
 ///
@@ -20,14 +43,11 @@ const STALL: Duration = Duration::from_millis(20);
 /// were opened on it. Nobody joins the thread, so a step that blocks it holds nothing up.
 pub(crate) async fn spawn_runtime(
     test: &Test,
-    name: &str,
+    duty: Duty,
     work: impl AsyncFnOnce() + Send + 'static,
 ) -> Result<()> {
     let (test, (ready, started)) = (test.clone(), oneshot::channel());
-    let thread = move || match Builder::new_current_thread()
-        .enable_all()
-        .build_local(LocalOptions::default())
-    {
+    let thread = move || match duty.runtime() {
         Ok(runtime) => {
             let _ = ready.send(Ok(()));
             runtime.block_on(async {
@@ -38,8 +58,9 @@ pub(crate) async fn spawn_runtime(
         }
         Err(cause) => drop(ready.send(Err(cause))),
     };
-    let failed = |cause| crate::refusal(format_args!("cannot start a {name} thread: {cause}"));
-    std::thread::Builder::new().name(name.to_owned()).spawn(thread).map_err(failed)?;
+    let name = format!("{duty:?}").to_lowercase();
+    let failed = |cause| crate::refusal(format_args!("cannot start a thread for {name}: {cause}"));
+    std::thread::Builder::new().name(name.clone()).spawn(thread).map_err(failed)?;
     started.await?.map_err(failed)
 }
 
