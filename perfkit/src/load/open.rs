@@ -48,7 +48,7 @@ pub(super) async fn offer<S: Step>(lane: &Rc<Lane>, step: &Arc<S>) -> Result<()>
     let shared = &lane.shared;
     let plan = &shared.plan;
     let cap = u64::from(plan.connections.unwrap_or(MOST_IN_FLIGHT));
-    let room = (cap - u64::from(lane.index)).div_ceil(plan.threads.into());
+    let most = (cap - u64::from(lane.index)).div_ceil(plan.threads.into());
     let seed = shared.test.seed() ^ shared.number as u64;
     let mut dispatcher = Dispatcher {
         lane,
@@ -56,7 +56,7 @@ pub(super) async fn offer<S: Step>(lane: &Rc<Lane>, step: &Arc<S>) -> Result<()>
         pacer: Pacer::new()?,
         schedule: Schedule::new(&plan.shape, seed, lane.share()).peekable(),
         ready: VecDeque::new(),
-        pool: Pool::new(lane.clone(), step.clone(), room),
+        pool: Pool::new(lane.clone(), step.clone(), most),
         queued_until: 0,
     };
     tokio::select! {
@@ -164,20 +164,21 @@ impl<S: Step> Dispatcher<'_, S> {
         }
     }
 
-    /// Starts what is due on the idle workers, or else on one new one. A connection costs as much
-    /// to open as several requests, so a pool that grew at every turn would keep itself behind.
+    /// Starts what is due on the idle workers, and on at most one new one. A connection costs as
+    /// much to open as several requests, so a pool that grew at every turn would keep itself
+    /// behind. Once it is large enough for a burst, it grows only if no worker has come free.
     fn launch(&mut self, now: u64) {
         // Those that fell due while the thread was waking, or is behind.
         self.prepare_until(now);
-        while let Some((arrival, prepared)) =
-            self.ready.pop_front_if(|(arrival, _)| arrival.at <= now)
+        let pool = &mut self.pool;
+        let mut may_grow = pool.can_grow() && (!pool.has_idle() || pool.size() < BURST as u64);
+        while (pool.has_idle() || std::mem::take(&mut may_grow))
+            && let Some((arrival, prepared)) =
+                self.ready.pop_front_if(|(arrival, _)| arrival.at <= now)
         {
-            self.pool.start(Task { arrival, prepared, queued_until: self.queued_until });
-            if !self.pool.has_idle() {
-                break;
-            }
+            pool.start(Task { arrival, prepared, queued_until: self.queued_until });
         }
-        self.pool.shrink(now);
+        pool.shrink(now);
     }
 
     /// Counts each arrival that is due before `moment` and has not started as missed.

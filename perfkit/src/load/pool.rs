@@ -51,20 +51,24 @@ pub(super) struct Pool<S: Step> {
     lane: Rc<Lane>,
     step: Arc<S>,
     idle: Rc<Idle<S::Prepared>>,
-    /// How many more workers there may be.
-    room: u64,
+    most: u64,
+    made: u64,
     retired: u64,
     retired_at: u64,
 }
 
 impl<S: Step> Pool<S> {
-    pub fn new(lane: Rc<Lane>, step: Arc<S>, room: u64) -> Self {
+    pub fn new(lane: Rc<Lane>, step: Arc<S>, most: u64) -> Self {
         let idle = Rc::new(Idle { slots: RefCell::default(), now: 0.into() });
-        Self { lane, step, idle, room, retired: 0, retired_at: 0 }
+        Self { lane, step, idle, most, made: 0, retired: 0, retired_at: 0 }
+    }
+
+    pub fn size(&self) -> u64 {
+        self.made - self.retired
     }
 
     pub fn can_grow(&self) -> bool {
-        self.room > 0
+        self.size() < self.most
     }
 
     pub fn has_idle(&self) -> bool {
@@ -74,7 +78,7 @@ impl<S: Step> Pool<S> {
     /// Hands a task to an idle worker, or to a new one, for which there must be room.
     pub fn start(&mut self, task: Task<S::Prepared>) {
         let slot = self.idle.slots.borrow_mut().pop_back().unwrap_or_else(|| {
-            self.room -= 1;
+            self.made += 1;
             let (task, waker) = (Cell::new(None), OnceCell::new());
             let slot = Rc::new(Slot { task, waker, idle_since: 0.into(), retired: false.into() });
             let work = work(self.lane.clone(), self.step.clone(), slot.clone(), self.idle.clone());
@@ -93,7 +97,7 @@ impl<S: Step> Pool<S> {
             now > (slot.idle_since.get() + KEPT_IDLE).max(self.retired_at + RETIRE_EVERY)
         };
         let Some(slot) = self.idle.slots.borrow_mut().pop_front_if(stale) else { return };
-        (self.room, self.retired, self.retired_at) = (self.room + 1, self.retired + 1, now);
+        (self.retired, self.retired_at) = (self.retired + 1, now);
         slot.retired.set(true);
         slot.wake();
         // The set keeps a worker that has ended until it is taken out.
