@@ -16,7 +16,8 @@ pub(super) enum Weight {
     Essential,
     /// When it is worse by more than both the tolerance and what the measuring could cause.
     Typical,
-    /// When it is also worse by more than its own noise, since a few samples set it.
+    /// When it is also worse by more than its own noise, since a few samples set it. Under a rule
+    /// it is typical, since the user has said that it matters.
     Tail,
 }
 
@@ -94,8 +95,8 @@ impl Change {
         let matters = terms.ceiling.is_some_and(|limit| worst * FAR_INSIDE > limit)
             || match terms.weight {
                 Weight::Essential => true,
-                Weight::Typical => worse > allowed.max(terms.instrument.below),
-                Weight::Tail => worse > allowed.max(overstated),
+                Weight::Tail if terms.ceiling.is_none() => worse > allowed.max(overstated),
+                Weight::Typical | Weight::Tail => worse > allowed.max(terms.instrument.below),
             };
         let outcome = terms.more_is_worse.map(|_| outcome);
         Self {

@@ -164,7 +164,7 @@ impl<'a> Pairing<'a> {
                     Metric::Min => Weight::Tail,
                     _ => Weight::Typical,
                 };
-                let limits = ruled.iter().filter(|rule| rule.metric == metric);
+                let limits = ruled.iter().filter(|r| r.metric == metric && r.limit.op.is_upper());
                 terms.ceiling = limits.map(|rule| rule.limit.bound.value).reduce(f64::min);
                 terms.instrument = self.instrument(name, metric);
                 (terms.least_change, terms.drift) =
@@ -230,10 +230,13 @@ impl<'a> Pairing<'a> {
         let counted = test.changes.iter().filter(|change| change.counts);
         let mut found: Vec<_> = counted.filter_map(|c| Some((c.outcome?, c.in_words()))).collect();
         let uncompared = found.is_empty();
-        let untested = values::held_throughout(&self.results).filter(|_| uncompared);
-        if uncompared {
-            let why = untested.clone().unwrap_or("the runs have no figure in common".to_owned());
-            found.push((Outcome::TooNoisy, why));
+        let unseen = values::unseen(&self.results, &test.changes);
+        if !uncompared {
+            test.differences.extend_from_slice(&unseen);
+        } else if unseen.is_empty() {
+            found.push((Outcome::TooNoisy, "the runs have no figure in common".to_owned()));
+        } else {
+            found.extend(unseen.iter().map(|why| (Outcome::TooNoisy, why.clone())));
         }
         let [before, after] = self
             .results
@@ -252,6 +255,6 @@ impl<'a> Pairing<'a> {
         test.outcome = found.iter().map(|(outcome, _)| *outcome).max().unwrap_or(Outcome::TooNoisy);
         found.retain(|(outcome, _)| *outcome == test.outcome && *outcome != Outcome::NoChange);
         test.reasons = found.into_iter().map(|(_, reason)| reason).collect();
-        test.counts = untested.is_none_or(|why| test.reasons != [why]);
+        test.counts = unseen.is_empty() || test.reasons != unseen;
     }
 }

@@ -6,7 +6,7 @@ use perfkit_report::compare::{Change, Comparison, Outcome, Snapshot, Tolerance, 
 use perfkit_report::record::*;
 use perfkit_report::render::{history, markdown};
 use perfkit_report::store::{Header, Run};
-use perfkit_report::units::Quantity;
+use perfkit_report::units::{Quantity, Unit};
 
 use crate::capacity::staged;
 use crate::records::*;
@@ -143,18 +143,29 @@ fn an_invalid_run_cannot_tell() {
     assert_eq!(comparison.outcome, Outcome::TooNoisy);
 }
 
+fn measuring(values: &[(Quantity, bool)]) -> Vec<Entry> {
+    let measures = values.iter().enumerate().map(|(n, &(quantity, at_least))| {
+        Entry::Measure(Measure { name: format!("value{n}"), quantity, samples: 1, at_least })
+    });
+    let end = Entry::End { at: Duration::ZERO, ending: Ending::Finished };
+    [Entry::Start(Start::default())].into_iter().chain(measures).chain([end]).collect()
+}
+
+#[test]
+fn a_lower_bound_is_never_taken_for_the_value() {
+    let recovery = |ms, at_least| measuring(&[(Quantity::ms(ms), at_least)]);
+    assert_eq!(pair(recovery(4800.0, false), recovery(5000.0, false)).outcome, Outcome::NoChange);
+    assert_eq!(pair(recovery(4800.0, false), recovery(5000.0, true)).outcome, Outcome::TooNoisy);
+    let run =
+        || measuring(&[(Quantity::new(500.0, Unit::PerSecond), true), (Quantity::ms(7.0), false)]);
+    let same = pair(run(), run());
+    assert_eq!(same.outcome, Outcome::NoChange);
+    assert!(history::comparison(&same).contains("a loss above that cannot be seen"));
+}
+
 #[test]
 fn a_single_value_needs_several_runs_to_regress() {
-    let measured = |mib: u64| {
-        let idle = Measure {
-            name: "idle".into(),
-            quantity: Quantity::bytes(mib << 20),
-            samples: 1,
-            at_least: false,
-        };
-        let end = Entry::End { at: Duration::ZERO, ending: Ending::Finished };
-        vec![Entry::Start(Start::default()), Entry::Measure(idle), end]
-    };
+    let measured = |mib: u64| measuring(&[(Quantity::bytes(mib << 20), false)]);
     assert_eq!(pair(measured(100), measured(104)).outcome, Outcome::NoChange);
     assert_eq!(pair(measured(100), measured(150)).outcome, Outcome::TooNoisy);
     let baseline = [100, 101, 99].map(measured).to_vec();
@@ -203,6 +214,13 @@ fn a_noisy_tail_counts_only_under_a_rule_that_it_could_come_near() {
     assert!(history::comparison(&unruled).contains("as too noisy: p99 of all"));
     let outcomes = [unruled, compared(&["p99<1s"]), compared(&["p99<100ms"])].map(|c| c.outcome);
     assert_eq!(outcomes, [Outcome::NoChange, Outcome::NoChange, Outcome::TooNoisy]);
+}
+
+#[test]
+fn a_tail_under_a_rule_that_looks_worse_is_never_green() {
+    let plan = plan("100/s for 5s", &["p99<500ms"]);
+    let run = |slow| entries(&plan, move |n, _| Fate::Ok(if n % 72 == 0 { slow } else { 10 } * MS));
+    assert!(matches!(pair(run(10), run(40)).outcome, Outcome::TooNoisy | Outcome::Regressed));
 }
 
 #[test]
