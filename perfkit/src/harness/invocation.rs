@@ -42,7 +42,10 @@ pub(super) fn short_key(number: u64) -> String {
 
 /// The command that repeats the run, after the variables that decide what it measures.
 pub(super) fn command(settings: &Settings) -> String {
-    let runner = nextest_run().and_then(|_| parent()).or_else(cargo);
+    // Any other parent is a wrapper, whose arguments may be secret.
+    let is_nextest =
+        |parent: &Process| parent.exe().is_ok_and(|exe| exe.ends_with("cargo-nextest"));
+    let runner = parent().filter(is_nextest).or_else(cargo);
     let words = match runner.and_then(|runner| runner.cmdline().ok()) {
         // Its first word is wherever Cargo, or the plug-in, is installed.
         Some(words) => ["cargo".to_owned()].into_iter().chain(words.into_iter().skip(1)).collect(),
