@@ -26,6 +26,8 @@ pub struct Row {
     /// The target for perfkit's own figure.
     pub goal: Option<Goal>,
     pub peers: Peers,
+    /// The runs of each tool, unless the user says otherwise.
+    runs: u32,
     trial: Trial,
 }
 
@@ -51,7 +53,7 @@ static ROWS: &[Row] = &[
     main("fanout", "Fan-out to 1,000 WebSockets at 20,000 frames/s: frames per CPU-second", |rig, tool| fanout::SOCKETS.frames(rig, tool))
         .beside(&[(K6, Some(AtLeast(5.0)))]),
     main("idle", "10,000 idle WebSockets: KiB each", fanout::idle_memory)
-        .goal(Under(8.0)).beside(&[(K6, None)]),
+        .goal(Under(8.0)).beside(&[(K6, None)]).once(),
     main("dpop", "A fresh DPoP proof each: requests per CPU-second", |rig, tool| requests(rig, tool, Work::Dpop))
         .by(&[Api]).goal(AtLeast(35_000.0)),
     main("closure-open", "Empty closure at 1,000,000/s: arrivals per CPU-second", |rig, tool| arrivals_per_cpu_second(rig, tool, "--rate 1000000"))
@@ -83,16 +85,20 @@ static ROWS: &[Row] = &[
 ];
 
 const fn main(name: &'static str, work: &'static str, trial: Trial) -> Row {
-    Row { name, group: "main", work, ours: &[Perfkit], goal: None, peers: &[], trial }
+    Row { name, group: "main", work, ours: &[Perfkit], goal: None, peers: &[], runs: 3, trial }
 }
 
 const fn wide(name: &'static str, work: &'static str, trial: Trial) -> Row {
-    Row { group: "wide", ..main(name, work, trial) }
+    Row { group: "wide", ..main(name, work, trial).once() }
 }
 
 impl Row {
     const fn by(self, ours: &'static [Tool]) -> Self {
         Self { ours, ..self }
+    }
+
+    const fn once(self) -> Self {
+        Self { runs: 1, ..self }
     }
 
     const fn goal(self, goal: Goal) -> Self {
@@ -114,7 +120,7 @@ impl Row {
         let present = tools.filter(|tool| rig.program(**tool).is_some());
         let mut figures: BTreeMap<_, _> =
             present.map(|tool| (*tool, Figure::Measured(Vec::new()))).collect();
-        for _ in 0..repeats.unwrap_or(if self.group == "main" { 3 } else { 1 }) {
+        for _ in 0..repeats.unwrap_or(self.runs) {
             for (tool, figure) in &mut figures {
                 let Figure::Measured(samples) = figure else { continue };
                 match (self.trial)(rig, *tool) {
