@@ -14,10 +14,13 @@ use super::{Arrival, Step};
 /// How long a worker is kept without work, in nanoseconds. One stall of the server makes many, and
 /// they must not set the memory for the rest of the load.
 const KEPT_IDLE: u64 = 15_000_000_000;
+/// A pause in the load counts as this long at most, since the load after it needs the same workers.
+const LONGEST_PAUSE: u64 = 1_000_000_000;
 /// Closing many connections at once would hold arrivals up.
 const RETIRE_EVERY: u64 = 1_000_000;
-/// After so many have retired, their memory goes back to the system.
-const RELEASE_EVERY: u64 = 32;
+const MOST_AT_ONCE: u64 = 8;
+/// When at least so many have retired, their memory goes back to the system.
+const WORTH_RELEASING: u64 = 32;
 
 pub(super) struct Task<P> {
     pub arrival: Arrival,
@@ -30,7 +33,8 @@ pub(super) struct Task<P> {
 struct Slot<P> {
     task: Cell<Option<Task<P>>>,
     waker: OnceCell<Waker>,
-    idle_since: Cell<u64>,
+    /// When it came free, on the clock of [`Idle`].
+    since: Cell<u64>,
     retired: Cell<bool>,
 }
 
@@ -43,8 +47,8 @@ impl<P> Slot<P> {
 struct Idle<P> {
     /// The last to finish is used first, so that few connections carry the load.
     slots: RefCell<VecDeque<Rc<Slot<P>>>>,
-    /// When work was last handed out. It spares each worker a reading of the clock.
-    now: Cell<u64>,
+    /// For how long work has been handed out, to the millisecond.
+    clock: Cell<u64>,
 }
 
 pub(super) struct Pool<S: Step> {
@@ -52,23 +56,24 @@ pub(super) struct Pool<S: Step> {
     step: Arc<S>,
     idle: Rc<Idle<S::Prepared>>,
     most: u64,
-    made: u64,
-    retired: u64,
-    retired_at: u64,
+    size: u64,
+    /// The workers that have retired since memory was last released.
+    unreleased: u64,
+    shrunk_at: u64,
 }
 
 impl<S: Step> Pool<S> {
     pub fn new(lane: Rc<Lane>, step: Arc<S>, most: u64) -> Self {
-        let idle = Rc::new(Idle { slots: RefCell::default(), now: 0.into() });
-        Self { lane, step, idle, most, made: 0, retired: 0, retired_at: 0 }
+        let idle = Rc::new(Idle { slots: RefCell::default(), clock: 0.into() });
+        Self { lane, step, idle, most, size: 0, unreleased: 0, shrunk_at: 0 }
     }
 
     pub fn size(&self) -> u64 {
-        self.made - self.retired
+        self.size
     }
 
     pub fn can_grow(&self) -> bool {
-        self.size() < self.most
+        self.size < self.most
     }
 
     pub fn has_idle(&self) -> bool {
@@ -78,9 +83,9 @@ impl<S: Step> Pool<S> {
     /// Hands a task to an idle worker, or to a new one, for which there must be room.
     pub fn start(&mut self, task: Task<S::Prepared>) {
         let slot = self.idle.slots.borrow_mut().pop_back().unwrap_or_else(|| {
-            self.made += 1;
+            self.size += 1;
             let (task, waker) = (Cell::new(None), OnceCell::new());
-            let slot = Rc::new(Slot { task, waker, idle_since: 0.into(), retired: false.into() });
+            let slot = Rc::new(Slot { task, waker, since: 0.into(), retired: false.into() });
             let work = work(self.lane.clone(), self.step.clone(), slot.clone(), self.idle.clone());
             self.lane.workers.borrow_mut().spawn_local(work);
             slot
@@ -90,20 +95,28 @@ impl<S: Step> Pool<S> {
         slot.wake();
     }
 
-    /// Ends the worker that has been idle for longest, if that is too long.
+    /// Ends a few of the workers that have been idle for too long.
     pub fn shrink(&mut self, now: u64) {
-        self.idle.now.set(now);
-        let stale = |slot: &mut Rc<Slot<_>>| {
-            now > (slot.idle_since.get() + KEPT_IDLE).max(self.retired_at + RETIRE_EVERY)
-        };
-        let Some(slot) = self.idle.slots.borrow_mut().pop_front_if(stale) else { return };
-        (self.retired, self.retired_at) = (self.retired + 1, now);
-        slot.retired.set(true);
-        slot.wake();
+        let elapsed = now.saturating_sub(self.shrunk_at);
+        if elapsed < RETIRE_EVERY {
+            return;
+        }
+        self.shrunk_at = now;
+        self.idle.clock.update(|clock| clock + elapsed.min(LONGEST_PAUSE));
+        let stale = |slot: &mut Rc<Slot<_>>| self.idle.clock.get() > slot.since.get() + KEPT_IDLE;
         // The set keeps a worker that has ended until it is taken out.
-        self.lane.workers.borrow_mut().try_join_next();
-        if self.retired.is_multiple_of(RELEASE_EVERY) {
+        while self.lane.workers.borrow_mut().try_join_next().is_some() {}
+        if self.unreleased >= WORTH_RELEASING
+            && !self.idle.slots.borrow_mut().front_mut().is_some_and(stale)
+        {
+            self.unreleased = 0;
             release_memory();
+        }
+        for _ in 0..(elapsed / RETIRE_EVERY).min(MOST_AT_ONCE) {
+            let Some(slot) = self.idle.slots.borrow_mut().pop_front_if(stale) else { return };
+            (self.size, self.unreleased) = (self.size - 1, self.unreleased + 1);
+            slot.retired.set(true);
+            slot.wake();
         }
     }
 }
@@ -135,7 +148,7 @@ async fn work<S: Step>(
         arrival.lag = lane.shared.now().saturating_sub(arrival.at + queued);
         worker.user.forget();
         worker.run(&*step, arrival, prepared, queued).await;
-        slot.idle_since.set(idle.now.get());
+        slot.since.set(idle.clock.get());
         idle.slots.borrow_mut().push_back(slot.clone());
     }
 }

@@ -1,5 +1,5 @@
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 use std::time::{Duration, Instant};
 
 use axum::Router;
@@ -97,7 +97,7 @@ fn the_connections_that_a_stall_needed_are_closed_once_they_are_idle() {
         run(async move |t| t.load(Profile::constant("100/s").window("21s")).run(request).await);
     assert_eq!(ran.outcomes("all"), [2100, 0, 0, 0]);
     let (stalled, left) = (STALLED.load(Relaxed), LEFT.load(Relaxed));
-    assert!(left < stalled, "{left} of {stalled} connections were left");
+    assert!(left < stalled / 2, "{left} of {stalled} connections were left");
 }
 
 #[test]
@@ -260,10 +260,13 @@ fn users_ramp_up_and_down_within_their_cap() {
         let profile = Profile::ramp_users(0, 4, "400ms")
             .then(Profile::users(4).window("400ms"))
             .then(Profile::ramp_users(4, 0, "200ms"));
-        let start = Instant::now();
+        let (start, first) = (Instant::now(), OnceLock::new());
         t.load(profile.at_most("200/s"))
             .run(async move |user: &mut User| {
                 ensure!(start.elapsed() >= Duration::from_millis(100 * user.index()), "too early");
+                let due = user.arrival().due();
+                let gone = Duration::from_millis(1000 - 50 * user.index());
+                ensure!(due - *first.get_or_init(|| due) <= gone, "too late");
                 Ok(())
             })
             .await
