@@ -50,8 +50,9 @@ pub(super) fn measures(sides: &Sides<'_>, terms: Terms) -> Vec<Change> {
             (None, Unit::Count | Unit::Percent) => None,
         };
         let ceiling = target.filter(|check| check.limit.op.is_upper());
-        let out_of_reach =
-            more_is_worse == Some(false) && new.value.at_least && old.value == new.value;
+        let all_reach = new.runs.iter().all(|run| *run >= old.value.quantity.value);
+        let same_bound = new.value.at_least && old.value == new.value;
+        let out_of_reach = more_is_worse == Some(false) && same_bound && all_reach;
         let terms = Terms {
             tail_between,
             more_is_worse: more_is_worse.filter(|_| !out_of_reach),

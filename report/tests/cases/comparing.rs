@@ -156,8 +156,12 @@ fn a_lower_bound_is_never_taken_for_the_value() {
     let recovery = |ms, at_least| measuring(&[(Quantity::ms(ms), at_least)]);
     assert_eq!(pair(recovery(4800.0, false), recovery(5000.0, false)).outcome, Outcome::NoChange);
     assert_eq!(pair(recovery(4800.0, false), recovery(5000.0, true)).outcome, Outcome::TooNoisy);
-    let run =
-        || measuring(&[(Quantity::new(500.0, Unit::PerSecond), true), (Quantity::ms(7.0), false)]);
+    let held = |rate, at_least| {
+        measuring(&[(Quantity::new(rate, Unit::PerSecond), at_least), (Quantity::ms(7.0), false)])
+    };
+    let run = || held(500.0, true);
+    let one_short = sides(vec![run(), run(), run()], vec![run(), run(), held(100.0, false)]);
+    assert_eq!(one_short.outcome, Outcome::TooNoisy);
     let same = pair(run(), run());
     assert_eq!(same.outcome, Outcome::NoChange);
     assert!(history::comparison(&same).contains("a loss above that cannot be seen"));
