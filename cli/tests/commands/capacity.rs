@@ -63,10 +63,6 @@ fn settings_that_cannot_work_are_refused() {
         ("run", "--cooldown 5s", "needs `stages`"),
         ("run", "--results items", "not a JSON pointer"),
     ] {
-        let rig = Rig::new();
-        let output =
-            rig.command(&format!("{command} http://SHOP {flags} --out run")).output().unwrap();
-        let said = String::from_utf8_lossy(&output.stderr);
-        assert!(output.status.code() == Some(2) && said.contains(words), "{flags}: {said}");
+        Rig::new().expect(&format!("{command} http://SHOP {flags} --out run"), 2, words);
     }
 }

@@ -3,7 +3,7 @@
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 use std::time::{Duration, SystemTime};
 
 use perfkit_report::profile::Profile;
@@ -11,6 +11,8 @@ use perfkit_report::record::*;
 use perfkit_report::store::{Header, JOURNAL, RunFolder};
 use perfkit_report::targets::{Target, Targets};
 use serde_json::{Value, json};
+
+use crate::rig::Rig;
 
 /// Stores a run whose seconds each have 100 samples of these times, under a target of 1 s.
 fn store(project: &Path, id: &str, times_ms: [u64; 5]) {
@@ -41,37 +43,22 @@ fn store(project: &Path, id: &str, times_ms: [u64; 5]) {
     fs::write(folder.add_test("checkout").unwrap().join(JOURNAL), lines).unwrap();
 }
 
-fn command(project: &Path, line: &str) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_perfkit"));
-    command.args(line.split(' ')).current_dir(project).env_remove("CARGO_TARGET_DIR");
-    command
-}
-
-#[track_caller]
-fn expect(project: &Path, line: &str, code: i32, text: &str) -> String {
-    let output = command(project, line).output().unwrap();
-    let printed = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
-    assert_eq!((output.status.code(), printed.contains(text)), (Some(code), true), "{printed}");
-    printed
-}
-
 #[test]
 fn compare_exits_by_its_outcome() {
-    let project = tempfile::tempdir().unwrap();
-    let project = project.path();
-    expect(project, "runs", 0, "There is no run");
+    let rig = Rig::new();
+    let project = rig.dir.path();
+    rig.expect("runs", 0, "There is no run");
     store(project, "old", [100; 5]);
-    expect(project, "compare", 2, "there is no baseline");
+    rig.expect("compare", 2, "there is no baseline");
     store(project, "wild", [40, 300, 110, 90, 250]);
-    expect(project, "compare", 3, "Too noisy to tell");
+    rig.expect("compare", 3, "Too noisy to tell");
     store(project, "slow", [118; 5]);
-    expect(project, "compare old --html page.html", 1, "p99 of all went from 100 ms to 118 ms");
+    rig.expect("compare old --html page.html", 1, "p99 of all went from 100 ms to 118 ms");
     assert!(fs::read_to_string(project.join("page.html")).unwrap().contains("<h1>Regressed"));
-    expect(project, "compare old slow --tolerance 20% --markdown", 0, "## ✅ No change beyond 20%");
-    expect(project, "compare old slow --tolerance 20", 2, "must be a percentage");
-    expect(project, "compare olds", 2, "did you mean `old`");
-    let json =
-        |line, code| serde_json::from_str::<Value>(&expect(project, line, code, "{")).unwrap();
+    rig.expect("compare old slow --tolerance 20% --markdown", 0, "## ✅ No change beyond 20%");
+    rig.expect("compare old slow --tolerance 20", 2, "must be a percentage");
+    rig.expect("compare olds", 2, "did you mean `old`");
+    let json = |line, code| serde_json::from_str::<Value>(&rig.expect(line, code, "{")).unwrap();
     assert_eq!(json("compare target/perf/slow old --json", 0)["outcome"], "improved");
     let listing = json("runs check -n 2 --json", 0);
     assert_eq!((&listing["runs"][0]["id"], &listing["more"]), (&json!("slow"), &json!(1)));
@@ -79,30 +66,27 @@ fn compare_exits_by_its_outcome() {
 
 #[test]
 fn a_baseline_joins_the_required_targets_and_their_exit_code() {
-    let project = tempfile::tempdir().unwrap();
-    let project = project.path();
+    let rig = Rig::new();
+    let project = rig.dir.path();
     store(project, "old", [100; 5]);
-    expect(project, "baseline main", 0, "perf-baselines/main.json");
+    rig.expect("baseline main", 0, "perf-baselines/main.json");
     fs::remove_dir_all(project.join("target")).unwrap();
     store(project, "same", [101; 5]);
-    expect(project, "targets --baseline main", 0, "No change");
+    rig.expect("targets --baseline main", 0, "No change");
     store(project, "slow", [130; 5]);
-    expect(project, "targets", 0, "1 of 1 required targets are green");
-    expect(project, "targets --baseline main", 1, "+30.0%  regressed");
-    expect(project, "targets --baseline mian", 2, "did you mean `main`");
-    expect(project, "baseline", 0, "main\n");
+    rig.expect("targets", 0, "1 of 1 required targets are green");
+    rig.expect("targets --baseline main", 1, "+30.0%  regressed");
+    rig.expect("targets --baseline mian", 2, "did you mean `main`");
+    rig.expect("baseline", 0, "main\n");
 }
 
 #[test]
 fn an_assistant_reads_runs_by_name_and_never_by_path() {
-    let project = tempfile::tempdir().unwrap();
-    store(project.path(), "old", [100; 5]);
-    store(project.path(), "slow", [130; 5]);
-    let mut server = command(project.path(), "mcp")
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .spawn()
-        .unwrap();
+    let rig = Rig::new();
+    store(rig.dir.path(), "old", [100; 5]);
+    store(rig.dir.path(), "slow", [130; 5]);
+    let mut server =
+        rig.command("mcp").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
     let mut input = server.stdin.take().unwrap();
     let mut output = BufReader::new(server.stdout.take().unwrap()).lines();
     let mut id = 0;

@@ -11,7 +11,7 @@ use crate::shop::Shop;
 
 pub struct Rig {
     pub shop: Shop,
-    dir: TempDir,
+    pub dir: TempDir,
 }
 
 impl Rig {

@@ -229,6 +229,7 @@ fn listing_starts_nothing_and_a_name_that_matches_nothing_gets_the_nearest() {
     let (mut listed, mut mistyped) =
         (start(&["--list", "--format", "terse"], &[]), start(&["restrats"], &[]));
     assert_eq!((listed.end(), mistyped.end()), (Some(0), Some(0)));
+    assert!(listed.read("output").contains("restarts: test"));
     assert!(listed.read("output").lines().all(|line| line.ends_with(": test")));
     assert!(mistyped.read("output").contains("did you mean `restarts`?"));
     assert!(!listed.dir.path().join("run").exists());

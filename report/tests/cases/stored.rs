@@ -69,11 +69,7 @@ fn green() -> Vec<Entry> {
 }
 
 fn store(path: &Path) -> RunFolder {
-    let folder = RunFolder::create(path, header("one")).unwrap();
-    let lines: String =
-        green().iter().map(|entry| serde_json::to_string(entry).unwrap() + "\n").collect();
-    fs::write(folder.add_test("case").unwrap().join(JOURNAL), lines).unwrap();
-    folder
+    crate::scenes::store(path, header("one"), &green())
 }
 
 #[test]
