@@ -16,4 +16,4 @@ bench:
 
 soak:
 	$(BENCH_BUILD)
-	$(BENCH_DRIVER) soak --strict $(BENCH)
+	$(BENCH_DRIVER) --strict $(or $(BENCH),soak)

@@ -34,10 +34,10 @@ struct Cli {
 struct Options {
     /// Rows or groups of rows to measure [default: main wide]
     rows: Vec<String>,
-    /// Runs of each tool, whose median is shown [default: 3, but 1 for `idle` and the wide rows]
+    /// Runs of each tool, whose median is shown [default: 3, but 1 for `rate`, `latency`, `idle` and the wide rows]
     #[arg(long, value_parser = value_parser!(u32).range(1..=99))]
     repeats: Option<u32>,
-    /// The length of a run [default: 3, and 600 for the soak]
+    /// The length of a run [default: 3, and 600 for a soak]
     #[arg(long, value_parser = value_parser!(u64).range(2..=86_400))]
     seconds: Option<u64>,
     /// Runs these tools and no others
@@ -74,14 +74,14 @@ fn main() -> Result<ExitCode> {
 
 fn drive(options: &Options) -> Result<ExitCode> {
     let began = Instant::now();
-    let (rows, soak) = rows::select(&options.rows)?;
+    let (rows, soaks) = rows::select(&options.rows)?;
     let rig = Rig::new(options)?;
     let mut table = Table::default();
     for row in rows {
         table.add(row, &row.measure(&rig, options.repeats));
     }
-    if soak {
-        trials::soak::run(&rig, options.seconds.unwrap_or(600), &mut table)?;
+    for soak in soaks {
+        soak.run(&rig, options.seconds.unwrap_or(600), &mut table)?;
     }
     println!("{table}\n{}", rig.describe()?);
     if options.rows.is_empty() {

@@ -11,6 +11,7 @@ use crate::table::{Figure, Goal};
 use crate::tools::Tool::{Api, Goose, K6, Oha, Perfkit, TwoThreads, Wrk};
 use crate::tools::{Tool, Work};
 use crate::trials::closed::{arrivals_per_cpu_second, arrivals_per_second, requests};
+use crate::trials::soak::Soak;
 use crate::trials::{Sample, fanout, open};
 
 type Trial = fn(&Rig, Tool) -> Result<Sample>;
@@ -43,13 +44,13 @@ static ROWS: &[Row] = &[
         .by(&[Perfkit, Api])
         .beside(&[(K6, Some(AtLeast(5.0))), (Goose, Some(AtLeast(2.0))), (Oha, Some(AtLeast(1.1))), (Wrk, Some(AtLeast(1.0)))]),
     main("rate", "Highest open-loop rate held: requests/s", open::highest_rate)
-        .goal(AtLeast(100_000.0)).beside(&[(K6, Some(AtLeast(10.0)))]),
+        .goal(AtLeast(100_000.0)).beside(&[(K6, Some(AtLeast(10.0)))]).once(),
     main("pacing-200", "Pacing error at 200/s: p99 in µs", |rig, tool| open::pacing_error(rig, tool, 200))
         .beside(PACERS),
     main("pacing-1000", "Pacing error at 1,000/s: p99 in µs", |rig, tool| open::pacing_error(rig, tool, 1000))
         .beside(PACERS),
     main("latency", "Latency reported for an instant server at 1,000/s: p50 in µs", open::reported_latency)
-        .goal(Under(100.0)),
+        .goal(Under(100.0)).once(),
     main("fanout", "Fan-out to 1,000 WebSockets at 20,000 frames/s: frames per CPU-second", |rig, tool| fanout::SOCKETS.frames(rig, tool))
         .beside(&[(K6, Some(AtLeast(5.0)))]),
     main("idle", "10,000 idle WebSockets: KiB each", fanout::idle_memory)
@@ -139,9 +140,10 @@ impl Row {
     }
 }
 
-/// The rows that these words name, and whether they name the soak.
-pub fn select(words: &[String]) -> Result<(Vec<&'static Row>, bool)> {
-    let known = || ROWS.iter().flat_map(Row::words).chain(["soak"]);
+/// The rows and the soaks that these words name.
+pub fn select(words: &[String]) -> Result<(Vec<&'static Row>, Vec<Soak>)> {
+    let soaks = Soak::BY_NAME.map(|(name, _)| name);
+    let known = || ROWS.iter().flat_map(Row::words).chain(soaks).chain(["soak"]);
     for word in words {
         ensure!(
             known().any(|name| name == word),
@@ -151,11 +153,13 @@ pub fn select(words: &[String]) -> Result<(Vec<&'static Row>, bool)> {
     }
     let named = |name: &str| words.iter().any(|word| word == name);
     let rows = ROWS.iter().filter(|row| words.is_empty() || row.words().into_iter().any(named));
-    Ok((rows.collect(), named("soak")))
+    let soaks = Soak::BY_NAME.into_iter().filter(|(name, _)| named("soak") || named(name));
+    Ok((rows.collect(), soaks.map(|(_, soak)| soak).collect()))
 }
 
 pub fn listing() -> String {
     let line = |row: &Row| format!("  {:16} {}  {}\n", row.name, row.group, row.work);
     let rows: String = ROWS.iter().map(line).collect();
-    format!("Rows:\n{rows}  {:22} Memory through two runs of ten minutes", "soak")
+    let soaks = Soak::BY_NAME.map(|(name, _)| format!("  {name:16} soak  Memory over ten minutes"));
+    format!("Rows:\n{rows}{}", soaks.join("\n"))
 }

@@ -24,11 +24,12 @@ pub fn launch(rig: &Rig, tool: Tool, server: &Server, rate: u64, seconds: u64) -
     })
 }
 
-/// The highest rate on the ladder that the tool holds, or 0.
+/// The highest rate on the ladder that the tool holds, or 0. A rate has a second try, since one
+/// hiccup of the host would otherwise send the bisection down for good.
 pub fn highest_rate(rig: &Rig, tool: Tool) -> Result<Sample> {
     let (mut held, mut rungs) = (0, &LADDER[..]);
     while let Some(thousands) = rungs.get(rungs.len() / 2) {
-        if holds(rig, tool, thousands * 1000)? {
+        if holds(rig, tool, thousands * 1000)? || holds(rig, tool, thousands * 1000)? {
             (held, rungs) = (thousands * 1000, &rungs[rungs.len() / 2 + 1..]);
         } else {
             rungs = &rungs[..rungs.len() / 2];

@@ -1,4 +1,4 @@
-//! Whether memory stays flat through two long runs, which share the generator's core.
+//! Whether memory stays flat through a long run.
 
 use std::time::{Duration, Instant};
 
@@ -13,23 +13,32 @@ use crate::tools::{Generator, Tool};
 const MIB: f64 = (1 << 20) as f64;
 const READINGS: u32 = 60;
 
-pub fn run(rig: &Rig, seconds: u64, table: &mut Table) -> Result<()> {
-    // The last reading is taken while the load still runs.
-    let length = seconds + 2;
-    let (nginx, hub) = (Server::nginx(rig)?, Server::broadcasting(rig)?);
-    let frames = fanout::SOCKETS.start(rig, Tool::Perfkit, &hub, length)?;
-    let requests = open::launch(rig, Tool::Perfkit, &nginx, 50_000, length)?.start()?;
-    let runs = [
-        ("50,000 requests/s", "all", nginx, requests),
-        ("Fan-out at 20,000 frames/s", "delivery", hub, frames),
-    ];
-    let watched = std::thread::scope(|scope| {
-        let threads = runs.map(|(work, series, server, generator)| {
-            (work, scope.spawn(move || watch(work, series, server, generator, seconds)))
-        });
-        threads.map(|(work, thread)| (work, thread.join().expect("watching does not panic")))
-    });
-    for (work, readings) in watched {
+#[derive(Clone, Copy)]
+pub enum Soak {
+    Requests,
+    Fanout,
+}
+
+impl Soak {
+    pub const BY_NAME: [(&str, Self); 2] =
+        [("soak-requests", Self::Requests), ("soak-fanout", Self::Fanout)];
+
+    pub fn run(self, rig: &Rig, seconds: u64, table: &mut Table) -> Result<()> {
+        // The last reading is taken while the load still runs.
+        let length = seconds + 2;
+        let (work, readings) = match self {
+            Self::Requests => {
+                let (work, nginx) = ("50,000 requests/s", Server::nginx(rig)?);
+                let generator =
+                    open::launch(rig, Tool::Perfkit, &nginx, 50_000, length)?.start()?;
+                (work, watch(work, "all", nginx, generator, seconds))
+            }
+            Self::Fanout => {
+                let (work, hub) = ("Fan-out at 20,000 frames/s", Server::broadcasting(rig)?);
+                let generator = fanout::SOCKETS.start(rig, Tool::Perfkit, &hub, length)?;
+                (work, watch(work, "delivery", hub, generator, seconds))
+            }
+        };
         let figure = |tenth: usize| match &readings {
             Ok(tenths) => Figure::Measured(vec![tenths[tenth - 1]]),
             Err(error) => Figure::Failed(format!("{error:#}")),
@@ -42,8 +51,8 @@ pub fn run(rig: &Rig, seconds: u64, table: &mut Table) -> Result<()> {
         let then = format!("after {} s", seconds as f64 / 10.0);
         let goal = Some(Goal::AtMost(1.1));
         table.push("soak", Line { beside: Some((&then, &early)), goal, ..line });
+        Ok(())
     }
-    Ok(())
 }
 
 /// Resident MiB in each tenth of the time, and the peak so far. A stall of the host opens
