@@ -55,7 +55,7 @@ fn subject() {
         let until = cpu_time(ClockId::ThreadCPUTime) + Duration::from_millis(10);
         while cpu_time(ClockId::ThreadCPUTime) < until {}
     };
-    let leak = async || std::mem::forget(std::hint::black_box(vec![1u8; 384 << 10]));
+    let leak = async || std::mem::forget(std::hint::black_box(vec![1u8; 64 << 10]));
     let metrics = async || {
         let cpu = cpu_time(ClockId::ProcessCPUTime).as_secs_f64();
         let pages = procfs::process::Process::myself().unwrap().statm().unwrap().resident;
@@ -187,7 +187,7 @@ fn soak(path: &'static str) -> Ran {
 }
 
 #[test]
-fn a_leak_is_flagged() {
+fn a_slow_leak_is_flagged() {
     assert!(soak("/leak").codes().contains(&"memory-growth"));
 }
 

@@ -11,15 +11,9 @@ use crate::units::{Quantity, show_duration, show_number};
 
 const SHORTEST: Duration = Duration::from_secs(10);
 const MOST_P95_GROWTH: f64 = 1.1;
-/// In a shorter run, caches are still filling and the host's own drift is not yet averaged out.
-const SETTLED: Duration = Duration::from_secs(600);
+/// Timers and schedulers move a p95 by this much on their own.
+const LEAST_P95_GROWTH_MS: f64 = 0.2;
 const MOST_DRIFT_POINTS: f64 = 5.0;
-
-/// The least growth that means anything in a load of this length: in a p95, and in bytes.
-fn least_growth(load: &LoadRecord) -> (f64, f64) {
-    let (ms, mib) = if load.steady_time() < SETTLED { (2.0, 32) } else { (0.5, 4) };
-    (ms, f64::from(mib << 20))
-}
 
 /// The two halves of a steady load.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -74,10 +68,12 @@ pub(super) fn of(record: &Record) -> Option<(Soak, Vec<Flag>)> {
     let blocks = &load.timelines.get(ALL)?.blocks;
     let (early, late) = blocks.split_at(blocks.len() / 2);
     let (first, second) = (Half::of(early), Half::of(late));
-    let mut flags = Vec::from_iter(growth("p95", load, blocks));
-    flags.extend(record.loads.iter().filter(|load| is_steady(load)).filter_map(|load| {
-        growth("the p95 of delivery", load, &load.timelines.get(DELIVERY)?.blocks)
-    }));
+    let mut flags = Vec::from_iter(growth("p95", blocks));
+    flags.extend(
+        record.loads.iter().filter(|load| is_steady(load)).filter_map(|load| {
+            growth("the p95 of delivery", &load.timelines.get(DELIVERY)?.blocks)
+        }),
+    );
     for (code, what, before, after) in [
         ("error-drift", "errors", first.error_percent, second.error_percent),
         ("throttle-drift", "429s", first.throttle_percent, second.throttle_percent),
@@ -93,10 +89,10 @@ pub(super) fn of(record: &Record) -> Option<(Soak, Vec<Flag>)> {
     Some((Soak { load: number, first, second }, flags))
 }
 
-fn growth(what: &str, load: &LoadRecord, blocks: &[Tally]) -> Option<Flag> {
+fn growth(what: &str, blocks: &[Tally]) -> Option<Flag> {
     let (early, late) = blocks.split_at(blocks.len() / 2);
     let (before, after) = (Half::of(early).p95_ms?, Half::of(late).p95_ms?);
-    let grew = after > (before * MOST_P95_GROWTH).max(before + least_growth(load).0);
+    let grew = after > (before * MOST_P95_GROWTH).max(before + LEAST_P95_GROWTH_MS);
     (grew && beyond_noise(early, late)).then(|| {
         let (before, after) = (Quantity::ms(before), Quantity::ms(after));
         Flag::new(
@@ -129,7 +125,7 @@ fn leak(name: &str, resources: &Resources, load: &LoadRecord) -> Option<Flag> {
     let levels = [typical(0)?, typical(1)?, typical(2)?, typical(3)?];
     let growth = levels[3] - levels[0];
     let steadily = levels.windows(2).all(|pair| pair[1] - pair[0] > growth / 6.0);
-    (steadily && growth > (levels[0] * 0.02).max(least_growth(load).1)).then(|| {
+    (steadily && growth > (levels[0] * 0.02).max(f64::from(1 << 20))).then(|| {
         let [from, to] = [levels[0], levels[3]].map(|bytes| Quantity::bytes(bytes as u64));
         let hourly = Quantity::bytes((growth * 3600.0 / (quarter * 3).as_secs_f64()) as u64);
         let message = format!(

@@ -75,7 +75,7 @@ fn a_soak_flags_what_drifts() {
         (soak(|_, second| Fate::Ok(10 * MS + second * MS / 10), |_| 100), "latency-growth"),
         (soak(late(Fate::Failed(Class::Status, MS)), |_| 100), "error-drift"),
         (soak(late(Fate::Throttled), |_| 100), "throttle-drift"),
-        (soak(steady, |second| 100 + second), "memory-growth"),
+        (soak(steady, |second| 100 + second / 2), "memory-growth"),
     ] {
         let result = verdict_of(journal.clone());
         assert_eq!((flags(&result), result.verdict), (vec![code], Verdict::Pass));
@@ -99,7 +99,7 @@ fn noise_a_hiccup_and_a_cache_that_fills_flag_nothing() {
 }
 
 #[test]
-fn a_slight_growth_is_flagged_only_in_a_long_run() {
+fn a_slight_growth_is_flagged_in_a_run_of_any_length() {
     let grown = |seconds: u64| {
         let plan = plan(&format!("20/s for {seconds}s"), &[]);
         let mut journal = entries(&plan, |_, at| Fate::Ok(MS + at / seconds / 600));
@@ -109,8 +109,9 @@ fn a_slight_growth_is_flagged_only_in_a_long_run() {
         }));
         verdict_of(journal)
     };
-    assert_eq!(flags(&grown(60)), [""; 0]);
-    assert_eq!(flags(&grown(600)), ["latency-growth", "memory-growth"]);
+    for seconds in [60, 600] {
+        assert_eq!(flags(&grown(seconds)), ["latency-growth", "memory-growth"]);
+    }
 }
 
 /// Two stages whose answers have `count(stage, query, repeat)` results.
