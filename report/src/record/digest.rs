@@ -106,7 +106,7 @@ impl Record {
     pub fn read(journal: &Journal) -> Result<Self> {
         let mut record = Self::default();
         journal.entries(|entry| record.take(entry))?;
-        record.loads.iter_mut().for_each(LoadRecord::close);
+        record.loads.iter_mut().for_each(LoadRecord::finish);
         Ok(record)
     }
 

@@ -82,6 +82,9 @@ impl Histogram {
                 self.dense = Some(theirs.clone());
                 std::mem::take(&mut self.listed).into_iter().for_each(|(at, n)| self.place(at, n));
             }
+            (None, None) if self.listed.len() + other.listed.len() <= MOST_LISTED => {
+                self.listed.extend(&other.listed);
+            }
             (_, None) => other.listed.iter().for_each(|&(at, n)| self.place(at, n)),
         }
         self.widen(other.count, other.sum, other.min, other.max);
@@ -145,6 +148,11 @@ impl Histogram {
             seen = seen.saturating_add(count);
             seen >= rank
         };
+        // A second that was read from a journal is in order already.
+        if self.dense.is_none() && self.listed.is_sorted_by_key(|(at, _)| at) {
+            let sample = self.listed.iter().copied().find(reached);
+            return sample.map(|(at, _)| EMPTY.highest_equivalent(at));
+        }
         self.buckets().into_iter().find(reached).map(|(top, _)| top)
     }
 
@@ -199,7 +207,8 @@ impl TryFrom<Stored> for Histogram {
             .split_inclusive(|byte| *byte < 0x80)
             .map(|bytes| bytes.iter().rev().fold(0, |n, byte| n << 7 | u64::from(byte & 0x7f)));
         let sum = sum.parse().map_err(|_| DAMAGED)?;
-        let mut histogram = Self { min, max, sum, ..Self::default() };
+        let listed = Vec::with_capacity(bytes.len() / 2);
+        let mut histogram = Self { listed, min, max, sum, ..Self::default() };
         let (layout, mut low) = (&*EMPTY, 0u64);
         while let Some(distance) = numbers.next() {
             let count = numbers.next().filter(|count| *count < 1 << 56).ok_or(DAMAGED)?;

@@ -82,6 +82,7 @@ impl LoadRecord {
         }
         self.last_tick = tick.at;
         self.health.merge(&tick.health);
+        let known = self.series.len();
         for cell in &tick.cells {
             let Some(part) = self.plan.counted(&self.steady, cell) else { continue };
             self.bands.see(&self.plan.shape, cell);
@@ -91,14 +92,14 @@ impl LoadRecord {
                 _ => None,
             };
             for totals in stage.into_iter().chain([&mut self.series]) {
-                for name in cell.names() {
-                    let series = totals.entry(name.to_owned()).or_default();
-                    series.kind = cell.kind;
-                    series.tally.merge_part(&cell.tally, part);
-                }
+                let series = totals.entry(cell.series.clone()).or_default();
+                series.kind = cell.kind;
+                series.tally.merge_part(&cell.tally, part);
             }
         }
-        self.follow_requests();
+        if self.series.len() > known {
+            self.follow_requests();
+        }
         let ruled = self.breaches.rules().map(|rule| &rule.series);
         let named: Vec<_> = ruled.chain(&self.followed).cloned().collect();
         let wanted = |name: &str| {
@@ -110,7 +111,7 @@ impl LoadRecord {
 
     fn follow_requests(&mut self) {
         for kind in [Kind::Step, Kind::Call] {
-            let of_kind = self.series.iter().filter(|(name, s)| s.kind == kind && *name != ALL);
+            let of_kind = self.series.iter().filter(|(_, series)| series.kind == kind);
             let names: Vec<_> = of_kind.map(|(name, _)| name).collect();
             for name in names.iter().copied().filter(|_| names.len() > 1) {
                 if self.followed.len() < MOST_FOLLOWED && !self.followed.contains(name) {
@@ -143,6 +144,18 @@ impl LoadRecord {
     pub(super) fn close(&mut self) {
         let Self { sorter, timelines, breaches, .. } = self;
         sorter.close_before(u32::MAX, &mut |second| plot(timelines, breaches, &second));
+    }
+
+    /// Closes it, and adds its steps up into `all`. No tick may follow.
+    pub(super) fn finish(&mut self) {
+        self.close();
+        for totals in self.stages.values_mut().chain([&mut self.series]) {
+            let mut all = None;
+            for step in totals.values().filter(|series| series.kind == Kind::Step) {
+                all.get_or_insert_with(Tally::default).merge(&step.tally);
+            }
+            totals.extend(all.map(|tally| (ALL.to_owned(), Series { kind: Kind::Step, tally })));
+        }
     }
 
     /// The last stage to have begun by this moment.

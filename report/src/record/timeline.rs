@@ -102,21 +102,22 @@ impl Default for Timeline {
 }
 
 impl Timeline {
+    fn plot(&mut self, point: Point) {
+        let width = self.point_seconds;
+        match self.points.last_mut().filter(|last| last.second / width == point.second / width) {
+            Some(last) => last.absorb(&point),
+            None => self.points.push(point),
+        }
+    }
+
     /// Adds a second. Seconds come in rising order.
     pub(super) fn push(&mut self, second: u32, tally: &Tally, measured: bool) {
         let point = Point::of(second, tally);
-        self.points.push(point);
-        if self.points.len() > MOST_POINTS {
+        self.plot(point);
+        while self.points.len() > MOST_POINTS {
             self.point_seconds *= 2;
+            std::mem::take(&mut self.points).into_iter().for_each(|point| self.plot(point));
         }
-        let width = self.point_seconds;
-        self.points.dedup_by(|next, kept| {
-            let same = next.second / width == kept.second / width;
-            if same {
-                kept.absorb(next);
-            }
-            same
-        });
         if !measured || point.scheduled == 0 {
             return;
         }
