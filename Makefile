@@ -13,7 +13,7 @@ perf:
 	@test ! -e "$(RUN)/header.json" || { echo "error: $(RUN) holds another run; name a new or empty folder" >&2; exit 2; }
 	@trap : INT; PERF_OUT="$(RUN)" $(CARGO) test --locked --quiet --features perf --test perf; tests=$$?; \
 	test -e "$(RUN)/header.json" || exit $$tests; \
-	echo; "$(TARGET)/debug/perfkit" targets "$(RUN)" $(if $(BASELINE),--baseline "$(BASELINE)" --tolerance "$(or $(TOLERANCE),10%)") && exit $$tests
+	echo; "$(TARGET)/debug/perfkit" targets "$(RUN)" $(if $(BASELINE),--baseline "$(BASELINE)" $(if $(TOLERANCE),--tolerance "$(TOLERANCE)")) && exit $$tests
 
 # Debian installs nginx and nats-server in /usr/sbin, which is on root's PATH alone.
 test: lint

@@ -7,7 +7,7 @@ use crate::judge::{Check, Figures, Spread, Verdict};
 use crate::record::{ALL, Kind};
 use crate::store::{Header, RunResult};
 use crate::targets::Row;
-use crate::units::{Unit, show_count, show_number};
+use crate::units::{show_count, show_number};
 
 /// The run's answer, and the verdict whose colour it takes. A missing target is never green.
 pub(super) fn headline(run: &RunResult) -> (Verdict, String) {
@@ -34,11 +34,6 @@ pub(super) fn headline(run: &RunResult) -> (Verdict, String) {
 /// The rule that came nearest to its limit, in a sentence.
 pub(super) fn least_headroom(run: &RunResult) -> Option<String> {
     let checks = run.tests.iter().flat_map(|test| &test.rules);
-    // A test that is asked to hold so many of something tries no more, so it shows no headroom.
-    let exact = |check: &&Check| {
-        check.limit.bound.unit == Unit::Count && check.headroom_percent == Some(0.0)
-    };
-    let checks = checks.filter(|check| !exact(check));
     let rooms = checks.filter_map(|check| Some((check.headroom_percent?, check.observed?, check)));
     let (room, observed, check) = rooms.min_by(|a, b| a.0.total_cmp(&b.0))?;
     let (room, name) = (room.floor(), check.target.as_ref().unwrap_or(&check.rule));
