@@ -5,16 +5,13 @@ use std::fmt;
 use std::sync::{Arc, RwLock};
 use std::time::SystemTime;
 
-use aws_lc_rs::digest::{SHA256, digest};
-use aws_lc_rs::rand::SystemRandom;
-use aws_lc_rs::signature::{ECDSA_P256_SHA256_FIXED_SIGNING as ES256, EcdsaKeyPair, KeyPair};
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD as BASE64;
-use rustls::pki_types::PrivateKeyDer;
-use rustls::pki_types::pem::PemObject;
+use graviola::hashing::{Hash, Sha256};
 use serde::Serialize;
 use serde_json::json;
 
+use crate::crypto::KeyPair;
 use crate::{Result, refuse, secrets};
 
 thread_local! {
@@ -32,7 +29,7 @@ fn fresh_id() -> Result<String> {
 }
 
 fn hash(text: &str) -> String {
-    BASE64.encode(digest(&SHA256, text.as_bytes()))
+    BASE64.encode(Sha256::hash(text.as_bytes()))
 }
 
 /// RFC 7638: the required members, in order, without spaces.
@@ -47,7 +44,7 @@ pub struct DpopKey(Arc<Key>);
 struct Key {
     /// Not a key of jsonwebtoken: turning on a provider there would break the default one in a
     /// user's server that has chosen the other.
-    private: EcdsaKeyPair,
+    pair: KeyPair,
     x: String,
     y: String,
     /// The encoded JWT header, which is the same in every proof.
@@ -57,24 +54,20 @@ struct Key {
 impl DpopKey {
     /// A fresh key.
     pub fn generate() -> Result<Self> {
-        Ok(Self::new(EcdsaKeyPair::generate(&ES256)?))
+        Ok(Self::new(KeyPair::generate()?))
     }
 
     /// The key in a PKCS #8 or SEC 1 PEM text.
     pub fn from_pem(pem: &str) -> Result<Self> {
-        let der = PrivateKeyDer::from_pem_slice(pem.as_bytes()).ok();
-        match der.and_then(|der| EcdsaKeyPair::from_private_key_der(&ES256, der.secret_der()).ok())
-        {
+        match KeyPair::from_pem(pem)? {
             Some(key) => Ok(Self::new(key)),
             None => refuse!("the DPoP key is not an unencrypted P-256 private key in PEM form"),
         }
     }
 
-    fn new(private: EcdsaKeyPair) -> Self {
-        // An uncompressed point: a tag, and then both coordinates.
-        let (x, y) = private.public_key().as_ref()[1..].split_at(32);
-        let (x, y) = (BASE64.encode(x), BASE64.encode(y));
-        let mut key = Key { private, x, y, header: String::new() };
+    fn new(pair: KeyPair) -> Self {
+        let [x, y] = pair.coordinates().map(|coordinate| BASE64.encode(coordinate));
+        let mut key = Key { pair, x, y, header: String::new() };
         let header = json!({ "typ": "dpop+jwt", "alg": "ES256", "jwk": key.jwk() });
         key.header = BASE64.encode(header.to_string());
         Self(Arc::new(key))
@@ -102,7 +95,7 @@ impl Key {
         let mut json = Vec::with_capacity(256);
         serde_json::to_writer(&mut json, claims)?;
         BASE64.encode_string(json, &mut proof);
-        let signature = self.private.sign(&SystemRandom::new(), proof.as_bytes())?;
+        let signature = self.pair.es256(proof.as_bytes())?;
         proof.push('.');
         BASE64.encode_string(signature, &mut proof);
         Ok(proof)

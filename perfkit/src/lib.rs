@@ -32,6 +32,7 @@
 
 mod builder;
 mod clock;
+mod crypto;
 #[cfg(feature = "database")]
 mod database;
 mod delivery;
@@ -47,6 +48,7 @@ mod server;
 
 pub use anyhow::{Context, Error, Result, anyhow, bail, ensure};
 pub use clock::Clock;
+pub use crypto::SelfSigned;
 #[cfg(feature = "database")]
 pub use database::Database;
 pub use delivery::{Audience, Publication, Receipt, Recipient, Tracker};

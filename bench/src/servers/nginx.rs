@@ -9,8 +9,8 @@ use crate::rig::Rig;
 /// A certificate for 127.0.0.1, with its key.
 pub fn certificate(rig: &Rig) -> Result<PathBuf> {
     rig.file("loopback.pem", || {
-        let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()])?;
-        Ok(made.cert.pem() + &made.signing_key.serialize_pem())
+        let made = perfkit::SelfSigned::new("127.0.0.1")?;
+        Ok(made.certificate + &made.key)
     })
 }
 

@@ -113,7 +113,7 @@ impl Request {
         // The system's certificates are read now, and not in the first sample.
         self.0.origin.trust();
         if self.0.origin.secure {
-            super::tls::check_cpu()?;
+            crate::crypto::check_cpu()?;
         }
         if let Some(data) = data {
             self.vet_rows(data)?;

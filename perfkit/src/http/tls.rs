@@ -58,23 +58,3 @@ impl PartialEq for Trust {
         Arc::ptr_eq(&self.0, &other.0)
     }
 }
-
-/// Refuses a CPU on which graviola would panic.
-pub(super) fn check_cpu() -> Result<()> {
-    macro_rules! first_missing {
-        ($detected:ident: $($feature:tt)*) => {
-            [$(($feature, std::arch::$detected!($feature))),*].into_iter().find(|(_, has)| !has)
-        };
-    }
-    #[cfg(target_arch = "x86_64")]
-    let missing = first_missing!(is_x86_feature_detected: "aes" "pclmulqdq" "ssse3" "avx" "avx2" "bmi1" "bmi2" "adx");
-    #[cfg(target_arch = "aarch64")]
-    let missing = first_missing!(is_aarch64_feature_detected: "neon" "aes" "pmull" "sha2");
-    if let Some((feature, _)) = missing {
-        refuse!(
-            "TLS needs the CPU feature `{feature}`, which this host lacks; use another host, give \
-             a virtual machine its host's CPU model, or load the server without TLS"
-        );
-    }
-    Ok(())
-}

@@ -6,7 +6,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use crate::report::units::IntoDuration;
-use crate::{Endpoint, Result, Trust, report, secrets};
+use crate::{Endpoint, Result, SelfSigned, Trust, report, secrets};
 
 /// The ports that a server is given: `{port}`, `{port2}`, `{port3}` and `{port4}`.
 pub(super) const PORTS: usize = 4;
@@ -101,8 +101,7 @@ impl Server {
     /// The server speaks TLS, with a new certificate for `localhost` that only this test trusts.
     /// It finds that in `{dir}/cert.pem`, and the key in `{dir}/key.pem`.
     pub fn self_signed(self) -> Result<Self> {
-        let made = rcgen::generate_simple_self_signed(["localhost".to_owned()])?;
-        let (certificate, key) = (made.cert.pem(), made.signing_key.serialize_pem());
+        let SelfSigned { certificate, key } = SelfSigned::new("localhost")?;
         Ok(self
             .trust(&Trust::pem(&certificate)?)
             .file("cert.pem", certificate)

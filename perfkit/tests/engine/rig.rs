@@ -5,6 +5,7 @@ use std::net::TcpListener;
 use axum::Router;
 use perfkit::report::judge::{Figures, TestResult};
 use perfkit::{Endpoint, Result, Session, Test};
+use rustls::pki_types::pem::PemObject;
 use tempfile::TempDir;
 
 pub struct Ran {
@@ -89,12 +90,13 @@ pub async fn sleep_ms(ms: u64) {
 /// The app behind TLS, with a certificate that only the given trust accepts.
 pub fn serve_tls(app: Router) -> (Endpoint, perfkit::Trust) {
     let plain = serve(app).url("").replace("http://", "");
-    let made = rcgen::generate_simple_self_signed(["localhost".to_owned()]).unwrap();
+    let made = perfkit::SelfSigned::new("localhost").unwrap();
+    let certificate = PemObject::from_pem_slice(made.certificate.as_bytes()).unwrap();
+    let key = PemObject::from_pem_slice(made.key.as_bytes()).unwrap();
     let config =
         rustls::ServerConfig::builder_with_provider(rustls_graviola::default_provider().into());
     let config = config.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
-    let config =
-        config.with_single_cert(vec![made.cert.der().clone()], made.signing_key.into()).unwrap();
+    let config = config.with_single_cert(vec![certificate], key).unwrap();
     let acceptor = tokio_rustls::TlsAcceptor::from(std::sync::Arc::new(config));
     let port = listen(async move |listener| {
         while let Ok((tcp, _)) = listener.accept().await {
@@ -107,6 +109,6 @@ pub fn serve_tls(app: Router) -> (Endpoint, perfkit::Trust) {
     });
     (
         Endpoint::new(&format!("https://localhost:{port}")),
-        perfkit::Trust::pem(&made.cert.pem()).unwrap(),
+        perfkit::Trust::pem(&made.certificate).unwrap(),
     )
 }
