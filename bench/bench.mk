@@ -7,13 +7,13 @@ BENCH_BUILD := cargo build --release --locked -p perfkit-cli -p perfkit-bench
 
 .PHONY: bench soak
 
-# The two builds run side by side, since each ends on one core. If Goose cannot be built, the
-# driver says that it is missing and goes on.
+# perfkit's build is a chain that often fills one core, so Goose is built in the gaps. If it cannot
+# be built, the driver says that it is missing and goes on.
 bench:
-	cargo build --release --locked --manifest-path bench/goose/Cargo.toml --target-dir $(GOOSE_TARGET) & \
+	nice cargo build --release --locked --manifest-path bench/goose/Cargo.toml --target-dir $(GOOSE_TARGET) & \
 	$(BENCH_BUILD); built=$$?; wait; exit $$built
 	$(BENCH_DRIVER) --goose $(GOOSE_TARGET)/release/goose-peer $(BENCH)
 
 soak:
 	$(BENCH_BUILD)
-	$(BENCH_DRIVER) --strict $(or $(BENCH),soak)
+	$(BENCH_DRIVER) --strict $(if $(filter soak%,$(BENCH)),,soak) $(BENCH)
