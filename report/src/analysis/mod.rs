@@ -59,6 +59,9 @@ pub struct Analysis {
     pub stages: Vec<Stage>,
     /// The most load that met the objective, in the test's last search or staged load.
     pub knee: Option<Knee>,
+    /// The knees of the searches and staged loads before the last.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub earlier_knees: Vec<Knee>,
     /// When and why it broke, or that it held. `None` if the run cannot say.
     pub breakdown: Option<Breakdown>,
     /// The halves of the longest load that held one level for 10 s or more.
@@ -71,13 +74,21 @@ impl Analysis {
     pub(crate) fn of(record: &Record, ladders: Vec<Ladder>) -> Self {
         let (soak, mut flags) = soak::of(record).unzip();
         flags.get_or_insert_default().extend(results::flags(record, &ladders));
+        let mut knees: Vec<_> = ladders.iter().map(|ladder| ladder.knee.clone()).collect();
         Self {
             breakdown: breakdown::of(record, ladders.last()),
-            knee: ladders.last().map(|ladder| ladder.knee.clone()),
+            knee: knees.pop(),
+            earlier_knees: knees,
             stages: ladders.into_iter().flat_map(|ladder| ladder.stages).collect(),
             soak,
             flags: flags.unwrap_or_default(),
         }
+    }
+
+    /// The knee and the stages of each search or staged load.
+    pub(crate) fn ladders(&self) -> impl Iterator<Item = (&Knee, &[Stage])> {
+        let stages = self.stages.chunk_by(|stage, next| next.number > stage.number);
+        self.earlier_knees.iter().chain(&self.knee).zip(stages)
     }
 
     /// The flags that the test has a gate for.

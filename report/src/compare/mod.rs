@@ -3,6 +3,7 @@
 mod change;
 mod differences;
 mod estimate;
+mod knees;
 mod result;
 mod snapshot;
 mod test;
@@ -10,6 +11,7 @@ mod tolerance;
 mod values;
 
 pub(crate) use differences::same_plan;
+pub(crate) use knees::KNEE;
 pub use result::{Change, Comparison, Outcome, RuleChange, Side, TestComparison};
 pub use snapshot::Snapshot;
 pub use tolerance::Tolerance;

@@ -3,7 +3,7 @@
 use super::change::{Terms, Weight};
 use super::estimate::{Sample, Slack};
 use super::snapshot::Window;
-use super::{Change, Outcome, RuleChange, Snapshot, TestComparison, differences, values};
+use super::{Change, Outcome, RuleChange, Snapshot, TestComparison, differences, knees, values};
 use crate::Result;
 use crate::judge::{TestResult, Verdict};
 use crate::record::{ALL, Blame, DELIVERY, Kind, ON_ANOTHER_CLOCK, Percentile};
@@ -45,7 +45,11 @@ impl<'a> Pairing<'a> {
             [before, after].map(|side| Vec::from_iter(side.iter().flat_map(|r| r.takes(name))));
         let results = takes.each_ref().map(|side| side.iter().map(|take| take.0).collect());
         let mut pairing = Self { name, results, loads: Vec::new(), notes: Vec::new() };
-        for number in 0..takes.iter().flatten().map(|take| take.1.len()).min().unwrap_or(0) {
+        let loads = takes.iter().flatten().map(|take| take.1.len());
+        let (shared, most) = (loads.clone().min().unwrap_or(0), loads.max().unwrap_or(0));
+        let left_out = |number| format!("load {number} is not in every run, so it is not compared");
+        pairing.notes.extend((shared + 1..=most).map(left_out));
+        for number in 0..shared {
             let mut windows: [Vec<Window>; 2] = takes
                 .each_ref()
                 .map(|side| side.iter().map(|take| take.1[number].clone()).collect());
@@ -124,8 +128,11 @@ impl<'a> Pairing<'a> {
                 }
             }
         }
-        test.changes.extend(values::knee(&self.results, terms));
+        test.changes.extend(values::rules(&self.results, &test.changes, terms));
+        test.changes.extend(knees::changes(&self.results, terms));
         test.changes.extend(values::measures(&self.results, terms));
+        test.changes.extend(values::findings(&self.results, terms));
+        test.differences.extend(knees::one_sided(&self.results));
         test.differences.extend(values::one_sided(&self.results));
         self.conclude(&mut test);
         test
@@ -231,6 +238,7 @@ impl<'a> Pairing<'a> {
         let mut found: Vec<_> = counted.filter_map(|c| Some((c.outcome?, c.in_words()))).collect();
         let uncompared = found.is_empty();
         let unseen = values::unseen(&self.results, &test.changes);
+        let unseen: Vec<_> = knees::unseen(&self.results).chain(unseen).collect();
         if !uncompared {
             test.differences.extend_from_slice(&unseen);
         } else if unseen.is_empty() {

@@ -1,19 +1,19 @@
-//! Compares what a run has only one of: its knee, and each value that it measured.
+//! Compares what a run has only one of: its measured values, its rules' values and its findings.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::Change;
 use super::change::{Terms, Weight};
 use super::estimate::{Estimate, Slack};
-use crate::analysis::Bound;
 use crate::judge::{TestResult, Verdict};
-use crate::rule::Observed;
+use crate::record::{Kind, Measure};
+use crate::rule::{Metric, Observed, Rule};
 use crate::units::{Quantity, Unit};
 
-type Sides<'a> = [Vec<&'a TestResult>; 2];
+pub(super) type Sides<'a> = [Vec<&'a TestResult>; 2];
 
 /// The median of each side's values, if both have some. One lower bound makes it a lower bound.
-fn medians(
+pub(super) fn medians(
     sides: &Sides<'_>,
     read: impl Fn(&TestResult) -> Option<Observed>,
 ) -> Option<[Estimate; 2]> {
@@ -31,47 +31,106 @@ fn medians(
     (before.value.quantity.unit == after.value.quantity.unit).then_some([before, after])
 }
 
+/// A value that was measured from no readings was not measured.
+fn measured(test: &TestResult) -> impl Iterator<Item = &Measure> {
+    test.measures.iter().filter(|measure| measure.samples > 0)
+}
+
+fn names<'a>(side: &[&'a TestResult]) -> BTreeSet<&'a String> {
+    side.iter().flat_map(|test| measured(test)).map(|measure| &measure.name).collect()
+}
+
+/// One reading a side shows no noise, so it can prove no change to be real.
+fn single(terms: Terms, more_is_worse: Option<bool>) -> Terms {
+    Terms { more_is_worse, least_change: f64::INFINITY, ..terms }
+}
+
 pub(super) fn measures(sides: &Sides<'_>, terms: Terms) -> Vec<Change> {
-    let measures = sides[1].iter().flat_map(|test| &test.measures);
-    let names: BTreeSet<_> = measures.map(|measure| &measure.name).collect();
+    let names = names(&sides[1]);
     // Unlike the figures of a series, these do not move together.
-    let tail_between = terms.tail_between / names.len() as f64;
-    let change = |name: &String| {
-        let [old, new] = medians(sides, |test| {
-            let measure = test.measures.iter().rfind(|measure| measure.name == *name)?;
-            Some(Observed { quantity: measure.quantity, at_least: measure.at_least })
-        })?;
-        let mut checks = sides[1].iter().flat_map(|test| &test.rules);
-        let target = checks.find(|check| check.target.as_ref() == Some(name));
-        let more_is_worse = match (target, new.value.quantity.unit) {
-            (Some(check), _) => Some(check.limit.op.is_upper()),
-            (None, Unit::Ms | Unit::Bytes) => Some(true),
-            (None, Unit::PerSecond) => Some(false),
-            (None, Unit::Count | Unit::Percent) => None,
-        };
-        let ceiling = target.filter(|check| check.limit.op.is_upper());
-        let all_reach = new.runs.iter().all(|run| *run >= old.value.quantity.value);
-        let same_bound = new.value.at_least && old.value == new.value;
-        let out_of_reach = more_is_worse == Some(false) && same_bound && all_reach;
-        let terms = Terms {
-            tail_between,
-            more_is_worse: more_is_worse.filter(|_| !out_of_reach),
-            weight: if ceiling.is_some() { Weight::Typical } else { Weight::Essential },
-            ceiling: ceiling.map(|check| check.limit.bound.value),
-            // One reading a side shows no noise, so it can prove no change to be real.
-            least_change: f64::INFINITY,
-            ..terms
-        };
-        Some(Change::judge(None, name, [&old, &new], terms))
+    let terms = Terms { tail_between: terms.tail_between / names.len() as f64, ..terms };
+    names.into_iter().filter_map(|name| measure(sides, name, terms)).collect()
+}
+
+fn measure(sides: &Sides<'_>, name: &str, terms: Terms) -> Option<Change> {
+    let named = |measure: &&Measure| measure.name == name;
+    let unit = sides[1].iter().find_map(|test| measured(test).find(named))?.quantity.unit;
+    let mut checks = sides[1].iter().flat_map(|test| &test.rules);
+    let target = checks.find(|check| check.target.as_deref() == Some(name));
+    let more_is_worse = match (target, unit) {
+        (Some(check), _) => Some(check.limit.op.is_upper()),
+        (None, Unit::Ms | Unit::Bytes) => Some(true),
+        (None, Unit::PerSecond) => Some(false),
+        (None, Unit::Count | Unit::Percent) => None,
     };
-    names.into_iter().filter_map(change).collect()
+    let sign = more_is_worse.map_or(0.0, |more| if more { 1.0 } else { -1.0 });
+    let [old, new] = medians(sides, |test| {
+        let badness = |measure: &Measure| measure.quantity.value * sign;
+        let worst =
+            measured(test).filter(named).max_by(|a, b| badness(a).total_cmp(&badness(b)))?;
+        Some(Observed { quantity: worst.quantity, at_least: worst.at_least })
+    })?;
+    let ceiling = target.filter(|check| check.limit.op.is_upper());
+    let all_reach = new.runs.iter().all(|run| *run >= old.value.quantity.value);
+    let same_bound = new.value.at_least && old.value == new.value;
+    let out_of_reach = more_is_worse == Some(false) && same_bound && all_reach;
+    let terms = Terms {
+        weight: if ceiling.is_some() { Weight::Typical } else { Weight::Essential },
+        ceiling: ceiling.map(|check| check.limit.bound.value),
+        ..single(terms, more_is_worse.filter(|_| !out_of_reach))
+    };
+    Some(Change::judge(None, name, [&old, &new], terms))
+}
+
+/// The values of the rules that none of the `judged` figures speaks for: those on a counter, and
+/// those that fail in a new run.
+pub(super) fn rules(sides: &Sides<'_>, judged: &[Change], terms: Terms) -> Vec<Change> {
+    let checks = sides[1].iter().flat_map(|test| test.rules.iter().map(move |check| (test, check)));
+    let open = checks.filter_map(|(test, check)| {
+        let rule = check.rule.parse::<Rule>().ok().filter(|rule| rule.metric != Metric::Knee)?;
+        let counts = test.series.get(&rule.series).is_some_and(|of| of.kind == Kind::Counter);
+        let of_a_load = format!("{} (load ", rule.series);
+        let speaks = |change: &Change| {
+            let series = change.series.as_ref();
+            change.outcome.is_some()
+                && change.metric == rule.metric.to_string()
+                && series.is_some_and(|name| *name == rule.series || name.starts_with(&of_a_load))
+        };
+        let wanted = (counts || check.verdict == Verdict::Fail) && !judged.iter().any(speaks);
+        wanted.then_some(((&check.rule, check.load), rule))
+    });
+    let change = |(key, rule): (_, Rule)| {
+        let [old, new] = medians(sides, |test| {
+            test.rules.iter().find(|check| (&check.rule, check.load) == key)?.observed
+        })?;
+        let (metric, terms) =
+            (rule.metric.to_string(), single(terms, Some(rule.limit.op.is_upper())));
+        Some(Change::judge(Some(&rule.series), &metric, [&old, &new], terms))
+    };
+    open.collect::<BTreeMap<_, _>>().into_iter().filter_map(change).collect()
+}
+
+/// How often each gate was broken, where that happened on both sides.
+pub(super) fn findings(sides: &Sides<'_>, terms: Terms) -> Vec<Change> {
+    let [before, after]: [BTreeSet<_>; 2] = sides.each_ref().map(|side| {
+        let gates = side.iter().flat_map(|test| &test.gates);
+        let broken = gates.filter(|gate| gate.verdict == Verdict::Fail && gate.findings > 0);
+        broken.map(|gate| &gate.code).collect()
+    });
+    let change = |code: &&String| {
+        let [old, new] = medians(sides, |test| {
+            let gate = test.gates.iter().find(|gate| gate.code == **code);
+            Some(Observed::exactly(Quantity::count(gate.map_or(0, |gate| gate.findings))))
+        })?;
+        let name = format!("findings of {code}");
+        Some(Change::judge(None, &name, [&old, &new], single(terms, Some(true))))
+    };
+    before.intersection(&after).filter_map(change).collect()
 }
 
 /// A line for each value that only one side measured.
 pub(super) fn one_sided(sides: &Sides<'_>) -> Vec<String> {
-    let [before, after]: [BTreeSet<_>; 2] = sides.each_ref().map(|side| {
-        side.iter().flat_map(|test| &test.measures).map(|measure| &measure.name).collect()
-    });
+    let [before, after] = sides.each_ref().map(|side| names(side));
     let gone = before.difference(&after).map(|name| format!("only before: {name}"));
     gone.chain(after.difference(&before).map(|name| format!("only after: {name}"))).collect()
 }
@@ -85,41 +144,5 @@ pub(super) fn unseen(sides: &Sides<'_>, changes: &[Change]) -> Vec<String> {
     let line = |Change { metric, after, .. }: &Change| {
         format!("{metric} is {after} on both sides, so a loss above that cannot be seen")
     };
-    held_throughout(sides).into_iter().chain(bounds.map(line)).collect()
-}
-
-/// Why the knees say nothing, if every run held the same highest load.
-fn held_throughout(sides: &Sides<'_>) -> Option<String> {
-    let top = |test: &&TestResult| {
-        let knee = test.analysis.knee.as_ref().filter(|knee| knee.bound == Bound::Plan)?;
-        Some(test.analysis.stages.iter().rfind(|stage| Some(stage.number) == knee.stage)?.level)
-    };
-    let level = top(sides[0].first()?)?;
-    sides.iter().flatten().all(|test| top(test) == Some(level)).then(|| {
-        format!("every run held its highest load, {level}, so a loss above that cannot be seen")
-    })
-}
-
-pub(super) fn knee(sides: &Sides<'_>, terms: Terms) -> Option<Change> {
-    let mut knees = medians(sides, |test| {
-        let knee = test.analysis.knee.as_ref()?;
-        let closed = test.plan.iter().any(|plan| plan.shape.is_staged() && plan.shape.is_closed());
-        Some(Observed::exactly(match closed {
-            true => Quantity::count(knee.users.unwrap_or(0).into()),
-            false => Quantity::new(knee.rate.unwrap_or(0.0), Unit::PerSecond),
-        }))
-    })?;
-    for (knee, side) in knees.iter_mut().zip(sides) {
-        let value = knee.value.quantity.value;
-        let bounded = side.iter().filter(|t| t.analysis.knee.as_ref().is_some_and(|k| !k.at_least));
-        let stages = bounded.flat_map(|test| &test.analysis.stages);
-        let failed =
-            stages.filter(|stage| stage.verdict == Verdict::Fail && stage.offered() > value);
-        let failed = failed.map(|stage| stage.offered()).fold(f64::INFINITY, f64::min);
-        knee.value.at_least = failed.is_infinite();
-        // The true limit lies anywhere below the first load that failed.
-        (knee.strict.above, knee.plain.above) = (failed - value, failed - value);
-    }
-    let more_is_worse = held_throughout(sides).is_none().then_some(false);
-    Some(Change::judge(None, "knee", knees.each_ref(), Terms { more_is_worse, ..terms }))
+    bounds.map(line).collect()
 }

@@ -24,7 +24,7 @@ pub(super) fn remarks(comparison: &Comparison) -> Vec<String> {
         Outcome::TooNoisy => {
             let noisy = tests.flat_map(|test| &test.changes);
             let noisy = noisy.filter(|c| c.counts && c.outcome == Some(Outcome::TooNoisy));
-            let advice = noisy.map(|change| match change.series.is_none() && change.metric == "knee" {
+            let advice = noisy.map(|change| match change.series.is_none() && change.metric.starts_with(crate::compare::KNEE) {
                 true => "A knee is known only to the next load that failed: use closer stages, or a search.",
                 false => "Use a longer window, a quieter host or more runs, or widen the tolerance.",
             });

@@ -191,6 +191,97 @@ fn stages_are_compared_by_their_knee() {
     assert_eq!(pair(run(), run()).outcome, Outcome::NoChange);
 }
 
+/// One test that runs the loads of these journals in turn.
+fn in_turn(journals: Vec<Vec<Entry>>) -> Vec<Entry> {
+    let mut whole = vec![journals[0][0].clone()];
+    for (load, journal) in journals.into_iter().enumerate() {
+        let start = Duration::from_secs(100) * load as u32;
+        whole.extend(journal.into_iter().filter_map(|entry| match entry {
+            Entry::Load { plan, .. } => Some(Entry::Load { start, plan }),
+            Entry::Tick(tick) => Some(Entry::Tick(Tick { load, ..tick })),
+            Entry::LoadEnd(end) => Some(Entry::LoadEnd(LoadEnd { load, ..end })),
+            _ => None,
+        }));
+    }
+    whole.push(Entry::End { at: Duration::from_secs(1000), ending: Ending::Finished });
+    whole
+}
+
+#[test]
+fn each_of_several_knees_is_compared() {
+    let plan = staged("steps 100/s by 8/s every 2s count 6", "0s", &["p99<100ms"]);
+    let holding = |stages: &[u64]| {
+        let fate =
+            |held: u64| move |_, due| Fate::Ok(if due < held * 2000 * MS { MS } else { 200 * MS });
+        in_turn(stages.iter().map(|held| entries(&plan, fate(*held))).collect())
+    };
+    let comparison = pair(holding(&[5, 2]), holding(&[1, 2]));
+    let outcomes = ["knee 1", "knee 2"].map(|knee| figure(&comparison, knee).outcome.unwrap());
+    assert_eq!(outcomes, [Outcome::Regressed, Outcome::NoChange]);
+    assert_eq!(comparison.exit_code(), 1);
+    let fewer = history::comparison(&pair(holding(&[5, 2]), holding(&[5])));
+    assert!(fewer.contains("only before: knee 2"), "{fewer}");
+}
+
+#[test]
+fn a_load_that_one_side_lacks_is_named() {
+    let loads = |count| in_turn(vec![with_tail(100); count]);
+    assert!(history::comparison(&pair(loads(2), loads(1))).contains("load 2 is not in every run"));
+}
+
+#[test]
+fn a_rule_that_no_figure_speaks_for_is_compared_by_its_own_value() {
+    let counting = |rows: u64| {
+        let plan = plan("100/s for 5s", &["count>=1000 for rows"]);
+        let mut journal = entries(&plan, |_, _| Fate::Ok(MS));
+        for entry in &mut journal {
+            let Entry::Tick(tick) = entry else { continue };
+            let (series, tally) = ("rows".into(), Tally { ok: rows, ..Tally::default() });
+            tick.cells.push(Cell { series, kind: Kind::Counter, tally, ..tick.cells[0] });
+        }
+        journal
+    };
+    let outcomes = [5000, 500, 50].map(|rows| pair(counting(5000), counting(rows)).outcome);
+    assert_eq!(outcomes, [Outcome::NoChange, Outcome::TooNoisy, Outcome::TooNoisy]);
+    let baseline = [5000, 5010, 4990].map(counting).to_vec();
+    assert_eq!(sides(baseline, vec![counting(500)]).outcome, Outcome::Regressed);
+
+    let plan = plan("1000/s for 10s", &["throttle-rate<30%", "error-rate<1%"]);
+    let with = |bad| entries(&plan, |n, _| if n % 4 == 0 { bad } else { Fate::Ok(10 * MS) });
+    assert_eq!(pair(with(Fate::Throttled), with(Fate::Throttled)).exit_code(), 0);
+    assert_eq!(pair(with(Fate::Throttled), with(Fate::Failed(Class::Status, MS))).exit_code(), 3);
+}
+
+#[test]
+fn one_finding_in_the_baseline_does_not_hide_thousands() {
+    let with = |count| {
+        let finding =
+            Finding { code: "duplicate".into(), blame: Blame::Server, message: None, count };
+        let mut journal = with_tail(100);
+        journal.insert(2, Entry::Finding(finding));
+        journal
+    };
+    assert_eq!([1, 50_000].map(|count| pair(with(1), with(count)).exit_code()), [0, 3]);
+    assert_eq!(sides(vec![with(1), with(2), with(1)], vec![with(50_000)]).exit_code(), 1);
+}
+
+#[test]
+fn a_value_is_its_worst_reading_and_one_from_no_readings_is_none() {
+    let with = |readings: &[(f64, u64)]| {
+        let mut journal = measuring(&[]);
+        let measures = readings.iter().map(|&(ms, samples)| {
+            let (name, quantity) = ("recovery".into(), Quantity::ms(ms));
+            Entry::Measure(Measure { name, quantity, samples, at_least: false })
+        });
+        journal.splice(1..1, measures);
+        journal
+    };
+    let code = |after| pair(with(&[(100.0, 1), (100.0, 1)]), with(after)).exit_code();
+    assert_eq!(code(&[(90.0, 1), (100.0, 1)]), 0);
+    assert_eq!(code(&[(9000.0, 1), (100.0, 1)]), 3);
+    assert_eq!(code(&[(100.0, 0)]), 3);
+}
+
 #[test]
 fn a_capacity_that_was_never_reached_is_named_and_left_out() {
     let stages = staged("100/s for 2s, 200/s for 2s", "0s", &[]);
