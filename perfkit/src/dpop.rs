@@ -61,7 +61,10 @@ impl DpopKey {
     pub fn from_pem(pem: &str) -> Result<Self> {
         match KeyPair::from_pem(pem)? {
             Some(key) => Ok(Self::new(key)),
-            None => refuse!("the DPoP key is not an unencrypted P-256 private key in PEM form"),
+            None => refuse!(
+                "the DPoP key is not a P-256 private key in PEM form, free of encryption and \
+                 attributes; `openssl ec -in key.pem -out plain.pem` takes those off"
+            ),
         }
     }
 

@@ -11,6 +11,7 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use tokio::runtime::{Builder, LocalOptions};
 
 use super::test::{Life, Test};
+use crate::load::Duty;
 use crate::report::record::Ending;
 use crate::report::text::printable;
 use crate::report::units::show_duration;
@@ -44,10 +45,13 @@ pub(super) fn take_over_process() -> Result<()> {
     }
     let usual = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
-        if !matches!(std::thread::current().name(), Some("test" | "load" | "subscribers")) {
+        let (thread, message) = (std::thread::current(), panic.to_string());
+        let ours = thread.name().is_some_and(|name| name == "test" || Duty::runs_users_code(name));
+        let masked = redact(&message);
+        if !ours && masked == message {
             usual(panic);
-        } else if PANICS.fetch_add(1, Relaxed) < MOST_PANICS_SHOWN {
-            anstream::eprintln!("{}", printable(&redact(&panic.to_string())));
+        } else if !ours || PANICS.fetch_add(1, Relaxed) < MOST_PANICS_SHOWN {
+            anstream::eprintln!("{}", printable(&masked));
         }
     }));
     Ok(())

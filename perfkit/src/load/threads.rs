@@ -26,6 +26,15 @@ pub(crate) enum Duty {
 }
 
 impl Duty {
+    fn name(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
+
+    /// Whether a thread of this name runs steps or reads frames.
+    pub fn runs_users_code(thread: &str) -> bool {
+        [Self::Arrivals, Self::Users, Self::Subscribers].iter().any(|duty| duty.name() == thread)
+    }
+
     fn runtime(self) -> io::Result<LocalRuntime> {
         let mut builder = Builder::new_current_thread();
         if self == Self::Users {
@@ -58,7 +67,7 @@ pub(crate) async fn spawn_runtime(
         }
         Err(cause) => drop(ready.send(Err(cause))),
     };
-    let name = format!("{duty:?}").to_lowercase();
+    let name = duty.name();
     let failed = |cause| crate::refusal(format_args!("cannot start a thread for {name}: {cause}"));
     std::thread::Builder::new().name(name.clone()).spawn(thread).map_err(failed)?;
     started.await?.map_err(failed)

@@ -164,6 +164,14 @@ fn each_red_test_says_why_and_does_not_stop_the_rest() {
     run.assert_leaves_nothing();
 }
 
+fn panics_are_shown_a_few_times_and_without_secrets() {
+    let mut run = start(&["steps_fall_over"], &[]);
+    assert_eq!(run.end(), Some(101));
+    let output = run.read("output");
+    assert_eq!(output.matches("panicked at").count(), 1 + 3, "{output}");
+    assert!(!output.contains("planted-token"), "{output}");
+}
+
 fn a_test_waits_for_another_says_for_whom_and_not_for_ever() {
     let mut first = start(&["loads_for_long"], &[]);
     first.await_text("output", "all is started");
@@ -274,6 +282,7 @@ pub fn main() -> ExitCode {
         kill_9_leaves_nothing_and_never_passes,
         the_time_limit_and_a_signal_work_on_a_test_that_blocks,
         each_red_test_says_why_and_does_not_stop_the_rest,
+        panics_are_shown_a_few_times_and_without_secrets,
         a_test_waits_for_another_says_for_whom_and_not_for_ever,
         shards_on_one_host_run_together_and_start_no_server,
         a_bad_setting_is_one_clear_error_before_any_test,

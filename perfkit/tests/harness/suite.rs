@@ -41,6 +41,16 @@ async fn panics(t: &Test) -> Result<()> {
     panic!("on purpose");
 }
 
+async fn steps_fall_over(t: &Test) -> Result<()> {
+    let fall = || panic!("refused Bearer planted-token-1234");
+    let _ = std::thread::spawn(fall).join();
+    let (open, closed) = (Profile::constant("100/s"), Profile::users(2).think("10ms"));
+    for profile in [open, closed] {
+        t.load(profile.window("300ms")).run(async move |_: &mut User| fall()).await?;
+    }
+    Ok(())
+}
+
 async fn loses_its_server(t: &Test) -> Result<()> {
     let running = start(t).await?;
     t.load(Profile::constant("10/s").window("100s")).run(running.get("/die")).await
@@ -67,6 +77,7 @@ mod entry {
         loads_for_long,
         blocks,
         panics,
+        steps_fall_over,
         loses_its_server,
         never_gets_a_server,
         counts_steps,
