@@ -34,7 +34,7 @@ struct Cli {
 struct Options {
     /// Rows or groups of rows to measure [default: main wide]
     rows: Vec<String>,
-    /// Runs of each tool, whose median is shown [default: 3, but 1 for `rate`, `latency`, `idle` and the wide rows]
+    /// Runs of each tool, whose median is shown [default: 3, but 5 for `closed` and 1 for `rate`, `latency`, `idle` and the wide rows]
     #[arg(long, value_parser = value_parser!(u32).range(1..=99))]
     repeats: Option<u32>,
     /// The length of a run [default: 3, and 600 for a soak]

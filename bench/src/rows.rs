@@ -34,27 +34,25 @@ pub struct Row {
 
 const PACERS: Peers = &[(K6, Some(AtMost(0.1))), (Oha, Some(AtMost(0.1)))];
 const WRK: Peers = &[(Wrk, None)];
-/// wrk keeps no figures by name, and no state for each user.
-const GOOSE: Peers = &[(Goose, None)];
 const ONE_THREAD: Peers = &[(Api, None)];
 
 #[rustfmt::skip]
 static ROWS: &[Row] = &[
     main("closed", "Closed loop, 64 connections: requests per CPU-second", |rig, tool| requests(rig, tool, Work::Get))
         .by(&[Perfkit, Api])
-        .beside(&[(K6, Some(AtLeast(5.0))), (Goose, Some(AtLeast(2.0))), (Oha, Some(AtLeast(1.1))), (Wrk, Some(AtLeast(1.0)))]),
+        .beside(&[(K6, Some(AtLeast(5.0))), (Goose, Some(AtLeast(2.0))), (Oha, Some(AtLeast(1.1))), (Wrk, Some(AtLeast(1.0)))]).runs(5),
     main("rate", "Highest open-loop rate held: requests/s", open::highest_rate)
-        .goal(AtLeast(100_000.0)).beside(&[(K6, Some(AtLeast(10.0)))]).once(),
+        .goal(AtLeast(100_000.0)).beside(&[(K6, Some(AtLeast(10.0)))]).runs(1),
     main("pacing-200", "Pacing error at 200/s: p99 in µs", |rig, tool| open::pacing_error(rig, tool, 200))
         .beside(PACERS),
     main("pacing-1000", "Pacing error at 1,000/s: p99 in µs", |rig, tool| open::pacing_error(rig, tool, 1000))
         .beside(PACERS),
     main("latency", "Latency reported for an instant server at 1,000/s: p50 in µs", open::reported_latency)
-        .goal(Under(100.0)).once(),
+        .goal(Under(100.0)).runs(1),
     main("fanout", "Fan-out to 1,000 WebSockets at 20,000 frames/s: frames per CPU-second", |rig, tool| fanout::SOCKETS.frames(rig, tool))
         .beside(&[(K6, Some(AtLeast(5.0)))]),
     main("idle", "10,000 idle WebSockets: KiB each", fanout::idle_memory)
-        .goal(Under(8.0)).beside(&[(K6, None)]).once(),
+        .goal(Under(8.0)).beside(&[(K6, None)]).runs(1),
     main("dpop", "A fresh DPoP proof each: requests per CPU-second", |rig, tool| requests(rig, tool, Work::Dpop))
         .by(&[Api]).goal(AtLeast(35_000.0)),
     main("closure-open", "Empty closure at 1,000,000/s: arrivals per CPU-second", |rig, tool| arrivals_per_cpu_second(rig, tool, "--rate 1000000"))
@@ -69,11 +67,11 @@ static ROWS: &[Row] = &[
     wide("post", "1 KiB POST with `{{id}}`: requests per CPU-second", |rig, tool| requests(rig, tool, Work::Post))
         .beside(WRK),
     wide("large", "1 MiB answers: requests per CPU-second", |rig, tool| requests(rig, tool, Work::Large))
-        .beside(WRK),
+        .beside(&[(Wrk, None), (Oha, None)]),
     wide("names", "A mix of 200 names: requests per CPU-second", |rig, tool| requests(rig, tool, Work::Names))
-        .by(&[Api]).beside(GOOSE),
+        .by(&[Api]).beside(&[(Wrk, None), (Goose, None)]),
     wide("flow", "A three-step flow: requests per CPU-second", |rig, tool| requests(rig, tool, Work::Flow))
-        .by(&[Api]).beside(GOOSE),
+        .by(&[Api]).beside(&[(Goose, None)]),
     wide("data", "A million-row data file: requests per CPU-second", |rig, tool| requests(rig, tool, Work::Data))
         .by(&[Api]).beside(WRK),
     wide("crowd", "10,000 connections: requests per CPU-second", |rig, tool| requests(rig, tool, Work::Crowd))
@@ -90,7 +88,7 @@ const fn main(name: &'static str, work: &'static str, trial: Trial) -> Row {
 }
 
 const fn wide(name: &'static str, work: &'static str, trial: Trial) -> Row {
-    Row { group: "wide", ..main(name, work, trial).once() }
+    Row { group: "wide", ..main(name, work, trial).runs(1) }
 }
 
 impl Row {
@@ -98,8 +96,8 @@ impl Row {
         Self { ours, ..self }
     }
 
-    const fn once(self) -> Self {
-        Self { runs: 1, ..self }
+    const fn runs(self, runs: u32) -> Self {
+        Self { runs, ..self }
     }
 
     const fn goal(self, goal: Goal) -> Self {

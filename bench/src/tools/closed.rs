@@ -57,6 +57,14 @@ function request() n = n + 1; return head .. '{body}' end
     )
 }
 
+const WRK_NAMES: &str = r#"
+local requests, n = {}, 0
+function init()
+  for item = 1, 200 do requests[item] = wrk.format("GET", "/items/" .. item - 1) end
+end
+function request() n = n % 200 + 1; return requests[n] end
+"#;
+
 const WRK_DATA: &str = r#"
 local users, n, rest = {}, 0, nil
 function init(args)
@@ -91,12 +99,17 @@ impl Launch {
                  --run-time {seconds}s"
             )),
             (Tool::K6, Work::Get) => k6::closed(launch, &url, users, seconds),
-            (Tool::Oha, Work::Get) => launch.words(format!("-c {users} -z {seconds}s -w {url}")),
+            (Tool::Oha, Work::Get | Work::Large) => {
+                launch.words(format!("-c {users} -z {seconds}s -w {url}"))
+            }
             _ => bail!("{} has no script for `{name}`", tool.name()),
         };
         match (tool, work) {
             (_, Work::Https) => _ = launch.command.env("SSL_CERT_FILE", nginx::certificate(rig)?),
             (Tool::Wrk, Work::Post) => launch = launch.words("-s").script("post.lua", wrk_post()),
+            (Tool::Wrk, Work::Names) => {
+                launch = launch.words("-s").script("names.lua", WRK_NAMES.into())
+            }
             (_, Work::Post) => {
                 launch = launch.words(format!("-X POST --body {}", post_body("{{id}}")))
             }
