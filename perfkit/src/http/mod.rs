@@ -10,6 +10,7 @@ mod endpoint;
 mod events;
 mod flow;
 mod http2;
+mod lasting;
 mod origin;
 mod read_ahead;
 mod relay;

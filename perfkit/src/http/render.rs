@@ -152,14 +152,18 @@ impl Request {
         if let Some(mistake) = &parts.mistake {
             return Err(mistake.clone().into());
         }
+        let (uri, headers, body) = match parts.lasting.get() {
+            Some(lasting) => (&lasting.uri, &lasting.headers, &lasting.body),
+            None => (&parts.uri, &parts.headers, &parts.body),
+        };
         let (mut head, ()) = http::Request::new(()).into_parts();
         head.method = parts.method.clone();
-        head.uri = match &parts.uri {
+        head.uri = match uri {
             Some(uri) => uri.clone(),
             None => Uri::from_maybe_shared(Bytes::from(parts.target.render(scope)?))?,
         };
         head.headers = spare_headers::take();
-        for (name, value) in &parts.headers {
+        for (name, value) in headers {
             head.headers.append(name, value.clone());
         }
         for (name, template) in &parts.header_templates {
@@ -172,7 +176,7 @@ impl Request {
         }
         let body = match &parts.body_template {
             Some(template) => template.render(scope)?.into(),
-            None => parts.body.clone(),
+            None => body.clone(),
         };
         // hyper leaves the length out of an empty body, and some servers then refuse a POST.
         if body.is_empty()

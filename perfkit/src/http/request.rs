@@ -3,12 +3,13 @@
 use std::borrow::Cow;
 use std::fmt;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 use http::header::{AUTHORIZATION, CONTENT_LENGTH, CONTENT_TYPE, HOST, USER_AGENT};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Uri};
 
+use super::lasting::Lasting;
 use super::origin::{Address, Origin, split_target};
 use super::{Escape, Events, Response, Template, Trust};
 use crate::load::Pointer;
@@ -53,6 +54,7 @@ pub(super) struct Parts {
     pub headers: HeaderMap,
     pub header_templates: Vec<(HeaderName, Template)>,
     pub body: Bytes,
+    pub lasting: OnceLock<Lasting>,
     pub body_template: Option<Template>,
     /// A text body is parsed again if the content type comes after it.
     body_text: Option<String>,
@@ -92,8 +94,14 @@ impl Request {
         Self::new("POST", url)
     }
 
-    pub(super) fn edit(mut self, change: impl FnOnce(&mut Parts) -> report::Result<()>) -> Self {
+    fn parts_mut(&mut self) -> &mut Parts {
         let parts = Arc::make_mut(&mut self.0);
+        parts.lasting.take();
+        parts
+    }
+
+    pub(super) fn edit(mut self, change: impl FnOnce(&mut Parts) -> report::Result<()>) -> Self {
+        let parts = self.parts_mut();
         if parts.mistake.is_none() {
             parts.mistake = change(parts).err();
         }
@@ -101,7 +109,7 @@ impl Request {
     }
 
     fn set(mut self, change: impl FnOnce(&mut Parts)) -> Self {
-        change(Arc::make_mut(&mut self.0));
+        change(self.parts_mut());
         self
     }
 

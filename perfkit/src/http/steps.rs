@@ -79,6 +79,7 @@ impl Step for Mix {
             Outline { other_series: Some(event_series(streamed)), ..Outline::default() };
         for (weight, request) in &self.0 {
             request.vet(Place::Step, data)?;
+            request.make_lasting();
             if !(*weight > 0.0 && whole.is_finite()) {
                 refuse!(
                     "`{}` has a weight of {weight}; a weight must be a number above 0",

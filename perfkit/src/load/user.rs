@@ -134,6 +134,7 @@ impl User {
         let (series, first) = self.lane.series(request.name(), Kind::Call);
         if let (true, Ok(rendered)) = (first, &rendered) {
             rendered.secrets().for_each(crate::secrets::keep);
+            request.make_lasting();
         }
         let began = self.lane.shared.now();
         self.call = Some((series, began));
