@@ -81,6 +81,18 @@ fn a_baseline_joins_the_required_targets_and_their_exit_code() {
 }
 
 #[test]
+fn no_color_takes_the_colours_off() {
+    let rig = Rig::new();
+    store(rig.dir.path(), "old", [100; 5]);
+    let coloured = |no_color: &str| {
+        let mut command = rig.command("runs");
+        command.env("CLICOLOR_FORCE", "1").env("NO_COLOR", no_color);
+        command.output().unwrap().stdout.contains(&0x1b)
+    };
+    assert_eq!((coloured(""), coloured("1")), (true, false));
+}
+
+#[test]
 fn an_assistant_reads_runs_by_name_and_never_by_path() {
     let rig = Rig::new();
     store(rig.dir.path(), "old", [100; 5]);
