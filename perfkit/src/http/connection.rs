@@ -12,7 +12,8 @@ use hyper_util::rt::TokioIo;
 use tokio::task::coop::unconstrained;
 
 use super::browser::Latest;
-use super::origin::{Origin, Stream};
+use super::origin::Origin;
+use super::quiet::Quiet;
 use super::relay::Relay;
 use super::response::Intake;
 use super::{Rendered, Request};
@@ -21,7 +22,7 @@ use crate::report::record::Class;
 
 const LARGE_BODY: usize = 16 << 10;
 
-type Driver = http1::Connection<TokioIo<Box<dyn Stream>>, Full<Bytes>>;
+type Driver = http1::Connection<TokioIo<Quiet>, Full<Bytes>>;
 
 /// hyper's two halves, which the one task that uses them polls in turn. A task for each half
 /// would cost two wake-ups a request.
@@ -35,15 +36,6 @@ pub(super) fn broken(error: hyper::Error) -> Failure {
     Failure::caused_by(Class::Reset, &error)
 }
 
-async fn handshake(
-    origin: &Origin,
-    large: bool,
-) -> Result<(SendRequest<Full<Bytes>>, Driver), Failure> {
-    // One buffer and `send` cost less than `writev`, unless there is a large body to copy.
-    let mut builder = http1::Builder::new();
-    builder.writev(large).handshake(TokioIo::new(origin.connect().await?)).await.map_err(broken)
-}
-
 fn drive(driver: &mut Option<Driver>, context: &mut Context<'_>) {
     // Dropping it closes the channels, so that whoever waits on them hears of the end.
     driver.take_if(|driver| Pin::new(driver).poll(context).is_ready());
@@ -51,8 +43,13 @@ fn drive(driver: &mut Option<Driver>, context: &mut Context<'_>) {
 
 impl Connection {
     pub async fn open(origin: &Origin, first: &Rendered) -> Result<Box<Self>, Failure> {
-        let (sender, driver) = handshake(origin, first.body.len() > LARGE_BODY).await?;
-        Ok(Box::new(Self { sender, driver: Some(driver), relay: Relay::new() }))
+        let relay = Relay::new();
+        let stream = Quiet::new(origin.connect().await?, relay.context().waker().clone());
+        // One buffer and `send` cost less than `writev`, unless there is a large body to copy.
+        let mut builder = http1::Builder::new();
+        builder.writev(first.body.len() > LARGE_BODY);
+        let (sender, driver) = builder.handshake(TokioIo::new(stream)).await.map_err(broken)?;
+        Ok(Box::new(Self { sender, driver: Some(driver), relay }))
     }
 
     /// Whether it can take a request. The server may have closed it while it was idle.

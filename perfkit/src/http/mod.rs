@@ -12,6 +12,7 @@ mod flow;
 mod http2;
 mod lasting;
 mod origin;
+mod quiet;
 mod read_ahead;
 mod relay;
 mod render;
