@@ -7,10 +7,10 @@ BENCH_BUILD := cargo build --release --locked -p perfkit-cli -p perfkit-bench
 
 .PHONY: bench soak
 
-# perfkit's build is a chain that often fills one core, so Goose is built in the gaps. If it cannot
-# be built, the driver says that it is missing and goes on.
+# The two builds run side by side, since each ends on one core. If Goose cannot be built, the
+# driver says that it is missing and goes on.
 bench:
-	nice cargo build --release --locked --manifest-path bench/goose/Cargo.toml --target-dir $(GOOSE_TARGET) & \
+	cargo build --release --locked --manifest-path bench/goose/Cargo.toml --target-dir $(GOOSE_TARGET) & \
 	$(BENCH_BUILD); built=$$?; wait; exit $$built
 	$(BENCH_DRIVER) --goose $(GOOSE_TARGET)/release/goose-peer $(BENCH)
 

@@ -60,10 +60,14 @@ pub fn fanout(
         }}
         function publish(start) {{
             http.asyncRequest('POST', '{publish}', `{body}`);
-            if (++sent == {total}) setTimeout(end, 1000);
+            if (++sent == {total}) setTimeout(() => end(8), 1000);
             else setTimeout(() => publish(start), start + sent * 1000 / {rate} - Date.now());
         }}
-        function end() {{ delivered.add(seen); all.forEach((socket) => socket.close()); }}
+        function end(tries) {{
+            if (seen < {sockets} * {total} && tries) return setTimeout(() => end(tries - 1), 500);
+            delivered.add(seen);
+            all.forEach((socket) => socket.close());
+        }}
         export default function () {{ while (all.length < Math.min(100, {sockets})) subscribe(); }}",
         body = body.replace("{{id}}", "${1e15 + sent}")
     );
