@@ -62,8 +62,9 @@ impl DpopKey {
         match KeyPair::from_pem(pem)? {
             Some(key) => Ok(Self::new(key)),
             None => refuse!(
-                "the DPoP key is not a P-256 private key in PEM form, free of encryption and \
-                 attributes; `openssl ec -in key.pem -out plain.pem` takes those off"
+                "the DPoP key is not a P-256 private key in PEM form, free of encryption, \
+                 compression and attributes; `openssl ec -in key.pem -conv_form uncompressed \
+                 -out plain.pem` takes those off"
             ),
         }
     }
