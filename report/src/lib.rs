@@ -22,17 +22,37 @@
 pub mod analysis;
 pub mod compare;
 mod error;
+mod history;
 pub mod judge;
 pub mod milestone;
-mod noise;
+mod model;
 pub mod profile;
 pub mod record;
 pub mod render;
+mod reports;
 pub mod rule;
+mod runs;
 pub mod shard;
-pub mod store;
+mod stats;
+mod storage;
 pub mod targets;
 pub mod text;
 pub mod units;
 
 pub use error::{Error, Result};
+
+/// Runs on disk.
+///
+/// ```text
+/// RUN/header.json          what was known when the run started
+/// RUN/TEST/record.jsonl    the test's journal, appended to each second
+/// RUN/run.json             the verdicts and figures, rebuilt from the two above
+/// RUN/report.html, ...     the reports, rebuilt with it
+/// ```
+pub mod store {
+    pub use crate::history::History;
+    pub use crate::model::{Build, Header, Host};
+    pub use crate::reports::PAGE;
+    pub use crate::runs::{Headline, Listed, ListedTest, Listing, Run, RunResult, StoredTest};
+    pub use crate::storage::{JOURNAL, RunFolder, runs_root};
+}

@@ -5,15 +5,11 @@ use std::collections::BTreeSet;
 use crate::Result;
 use crate::error::refuse;
 use crate::judge::TestResult;
-use crate::store::RunResult;
+pub use crate::model::{DURABLE, SERVER_CPUS};
+use crate::runs::RunResult;
 use crate::targets::{Reference, Row};
 use crate::text::did_you_mean;
 use crate::units::Quantity;
-
-/// The fact that says whether the server's database syncs its commits: `true` or `false`.
-pub const DURABLE: &str = "durable";
-/// The fact that gives the number of CPUs that the server could run on.
-pub const SERVER_CPUS: &str = "server-cpus";
 
 /// One thing that a milestone demands of a run.
 #[derive(Clone, Debug, PartialEq)]

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::strain::{self, Spans};
 use super::{Bound, Ladder};
-use crate::judge::{self, Check, Subject, Verdict, check_rule};
+use crate::judge::{Check, Subject, Verdict, check_rule};
 use crate::record::{ALL, LoadRecord, Record};
 use crate::units::{Quantity, Unit, show_number};
 
@@ -65,7 +65,12 @@ pub(super) fn of(record: &Record, ladder: Option<&Ladder>) -> Option<Breakdown> 
             _ => None,
         };
     }
-    let loads: Vec<_> = record.loads.iter().map(|load| (load, checks(record, load))).collect();
+    let loads: Vec<_> = record
+        .loads
+        .iter()
+        .enumerate()
+        .map(|(number, load)| (load, checks(record, number)))
+        .collect();
     let trips = loads.iter().filter_map(|(load, checks)| {
         let window = load.plan.shape.warmup()..load.stopped();
         Some((*load, first_trip(load, checks, &window)?))
@@ -105,16 +110,13 @@ fn in_stages(record: &Record, ladder: &Ladder) -> Option<Breakdown> {
 }
 
 /// Every rule that a load answers for: its own, the defaults, and the required targets.
-fn checks(record: &Record, load: &LoadRecord) -> Vec<Check> {
+fn checks(record: &Record, number: usize) -> Vec<Check> {
+    let load = &record.loads[number];
     let tripped = load.end.as_ref().and_then(|end| end.tripped.as_ref());
-    let checks = load.breaches.rules().filter_map(|rule| {
-        let subject = Subject {
-            series: Some(load.series.get(&rule.series)?),
-            steady: load.steady_time(),
-            health: &load.health,
-            saturated: judge::is_saturated(load),
-        };
-        Some(check_rule(record, rule, &subject, tripped.filter(|tripped| tripped.rule == *rule)))
+    let recorded = load.breaches.rules().filter(|rule| load.series.contains_key(&rule.series));
+    let checks = recorded.map(|rule| {
+        let subject = Subject::in_load(record, number, &rule.series);
+        check_rule(record, rule, &subject, tripped.filter(|tripped| tripped.rule == *rule))
     });
     checks.collect()
 }

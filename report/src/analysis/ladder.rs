@@ -110,8 +110,17 @@ impl Ladder {
         let samples = stage.all().scheduled;
         let check = Check::plain(rule.to_string(), "the knee", rule.limit, observed, samples);
         let unsettled = self.knee.bound == Bound::Unfinished && stage.purpose.is_some();
+        // The rate of a stage of users is measured, so time that the generator lost cuts it.
+        let measured = rate.filter(|_| users.is_some() && unit == Unit::PerSecond);
+        let held_up = measured.is_some_and(|rate| {
+            rule.limit.admits(stage.interference(record).without_idle_time(rate))
+        });
         match (check.verdict, self.knee.bound) {
             (Verdict::Pass, _) if !unsettled => check,
+            (_, Bound::Server) if held_up => {
+                let because = "the generator was held up in that stage, which could explain it";
+                check.ruled(Verdict::Invalid, Bound::Generator.code(), because)
+            }
             (_, Bound::Server) if self.knee.at_least => {
                 let because =
                     "the host was too busy near the knee for this to be the server's limit";

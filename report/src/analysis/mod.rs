@@ -17,12 +17,12 @@ use serde::{Deserialize, Serialize};
 pub use breakdown::{Breakdown, Cause};
 pub use knee::{Bound, Knee};
 pub use ladder::Ladder;
-pub use results::ResultFigures;
-pub use search::{Next, Outcome, Probe, Purpose, Search};
+pub use search::{Next, Outcome};
 pub use soak::{Half, Soak};
 pub use stage::Stage;
 
 use crate::judge::Reason;
+pub use crate::model::{Probe, Purpose, ResultFigures, Search};
 use crate::record::Record;
 
 /// Something suspicious that no rule asked about. It fails a test only if the test has a gate

@@ -2,51 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
-
-use super::{Flag, Ladder, Stage};
-use crate::record::{ALL, Counts, Record, Results, Series};
+use super::{Flag, Ladder, ResultFigures, Stage};
+use crate::record::{ALL, Record, Results, Series};
 use crate::units::show_number;
 
 const MOST_VARIATION_PERCENT: f64 = 5.0;
 const MOST_SHRINKAGE: f64 = 0.1;
-
-/// The result counts that one series' steps reported.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct ResultFigures {
-    /// The answers that were counted.
-    pub answers: u64,
-    /// The fewest results in one.
-    pub min: u64,
-    /// The mean.
-    pub mean: f64,
-    /// The most.
-    pub max: u64,
-    /// The standard deviation among identical queries, as a percentage of their mean. `None` if
-    /// no query was asked twice.
-    pub variation_percent: Option<f64>,
-    /// The mean size of an answer, in bytes.
-    pub mean_bytes: f64,
-}
-
-impl ResultFigures {
-    pub(crate) fn of(results: &Results) -> Self {
-        let Counts { answers, min, max, .. } = results.all;
-        let repeated = results.queries.values().filter(|counts| counts.answers > 1);
-        let (spread, weight) = repeated.fold((0.0, 0.0), |(spread, weight), counts| {
-            let relative = counts.variance() / counts.mean().powi(2).max(f64::MIN_POSITIVE);
-            (spread + relative * counts.answers as f64, weight + counts.answers as f64)
-        });
-        Self {
-            answers,
-            min,
-            mean: results.all.mean(),
-            max,
-            variation_percent: (weight > 0.0).then(|| (spread / weight).sqrt() * 100.0),
-            mean_bytes: results.bytes as f64 / answers.max(1) as f64,
-        }
-    }
-}
 
 fn counted(series: &BTreeMap<String, Series>) -> impl Iterator<Item = (&String, &Results)> {
     let named = series.iter().filter(|(name, _)| *name != ALL);

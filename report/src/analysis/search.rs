@@ -3,71 +3,25 @@
 //! It doubles the rate until a probe fails, narrows the gap to 5%, tries the failing rate again in
 //! case that was a fluke, and confirms the passing one with a longer probe.
 
-use std::fmt;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
-use super::Stage;
+use super::{Probe, Purpose, Search, Stage};
 use crate::Result;
 use crate::error::refuse;
 use crate::judge::Verdict;
 use crate::profile::Profile;
 use crate::record::{Class, Record};
 use crate::rule::Rule;
-use crate::units::{Rate, seconds, show_duration};
+use crate::units::{Rate, show_duration};
 
 /// The search ends when a passing and a failing rate are this close.
 const GAP: f64 = 1.05;
 const MOST_PROBES: usize = 48;
 
-/// The settings of a capacity search.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Search {
-    /// The first rate. The search goes no lower than a tenth of it.
-    pub start: Rate,
-    /// The rate that is never exceeded.
-    pub max: Rate,
-    /// The length of a probe. Those that double the rate take two thirds of it, and the one that
-    /// confirms takes three times it. Any is lengthened until it has the samples that its rules need.
-    #[serde(rename = "probe_s", with = "seconds")]
-    pub probe: Duration,
-}
-
 impl Default for Search {
     fn default() -> Self {
         Self { start: rate(50.0), max: rate(50_000.0), probe: Duration::from_secs(3) }
     }
-}
-
-/// Why a probe is run.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Purpose {
-    /// Nothing has failed yet.
-    Grow,
-    /// To narrow the gap between a passing and a failing rate.
-    Bisect,
-    /// To see that the lowest failure was no fluke.
-    Retry,
-    /// To see that the answer holds for longer.
-    Confirm,
-}
-
-/// One load of a search.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Probe {
-    /// The search that it belongs to.
-    pub search: Search,
-    /// Its place in the search, counted from 0.
-    pub index: usize,
-    /// Why it is run.
-    pub purpose: Purpose,
-    /// The rate that it offers.
-    pub rate: Rate,
-    /// How long the server is left to recover before it.
-    #[serde(rename = "rest_s", with = "seconds")]
-    pub rest: Duration,
 }
 
 /// What a search needs to know of a probe that has run.
@@ -250,17 +204,5 @@ impl Outcome {
 
     fn rate(&self) -> f64 {
         self.probe.rate.per_second()
-    }
-}
-
-impl fmt::Display for Search {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "a search from {}, never above {}", self.start, self.max)
-    }
-}
-
-impl fmt::Display for Purpose {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&format!("{self:?}").to_lowercase())
     }
 }

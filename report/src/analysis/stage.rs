@@ -8,7 +8,7 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
 use super::{Purpose, median};
-use crate::judge::{self, Check, Figures, Reason, Subject, Verdict, check_rule};
+use crate::judge::{self, Check, Figures, Interference, Reason, Subject, Verdict, check_rule};
 use crate::profile::{Level, Phase, Segment};
 use crate::record::{ALL, Kind, LoadRecord, Point, Record, Series};
 use crate::rule::Rule;
@@ -94,7 +94,7 @@ impl Stage {
         stage.reasons = if length < segment.length || unsettled {
             vec![Reason::generator("incomplete", "the run ended before this stage did")]
         } else {
-            stage.reasons(record, &objective)
+            stage.reasons(record)
         };
         stage.verdict = Verdict::of(&stage.reasons);
         stage
@@ -114,8 +114,8 @@ impl Stage {
         let subject = Subject {
             series: self.totals(record).and_then(|totals| totals.get(&rule.series)),
             steady: self.length,
-            health: &load.stage_health(self.index()),
-            saturated: self.is_saturated(record),
+            interference: self.interference(record),
+            cut_short: !load.is_complete(),
         };
         let check = check_rule(record, rule, &subject, None);
         let slices = Vec::from_iter(load.stage_slices(self.index(), &rule.series));
@@ -123,41 +123,49 @@ impl Stage {
         Check { load: Some(self.load), interval, ..check }
     }
 
-    /// A load's own figure is a mean over all its stages, in which the top one is lost.
-    fn is_saturated(&self, record: &Record) -> bool {
+    /// What the generator did to this stage's figures.
+    pub(super) fn interference(&self, record: &Record) -> Interference {
         let load = &record.loads[self.load];
-        let start = load.start + self.start;
-        let cpu = || {
-            let readings =
-                record.resources.get("generator")?.covering(&(start..start + self.length));
-            readings.last()?.cpu_percent_since(readings.first()?)
-        };
-        judge::is_saturated(load)
-            || cpu().is_some_and(|cpu| cpu >= 95.0 * f64::from(load.plan.threads))
+        let steps = self.totals(record).and_then(|totals| totals.get(ALL)).map(|all| &all.tally);
+        let (pace, saturated) = (load.stage_pace(self.index()), self.is_saturated(record));
+        let loses = saturated || judge::may_lose_deliveries(record, self.load).is_some();
+        Interference::in_span(load, &pace, steps, self.offered(), self.length)
+            .with_causes(saturated, loses)
     }
 
-    fn reasons(&self, record: &Record, objective: &[Rule]) -> Vec<Reason> {
+    /// The busiest thread's CPU is known only as a mean over all stages, and the CPU of each stage
+    /// only for the whole process. The thread is taken to do the same share of the work throughout.
+    fn is_saturated(&self, record: &Record) -> bool {
         let load = &record.loads[self.load];
-        let lag = judge::lagged(&load.stage_health(self.index()));
-        // A generator with no CPU to spare reads its answers late, which looks like a slow server.
-        let slow = |reason: Reason| match self.is_saturated(record) {
-            true => Reason::generator(
-                "generator-lag",
-                format!("{}; {}", reason.message, judge::SATURATED),
-            ),
-            false => reason,
+        let process = |span: &Range<Duration>| {
+            let readings = record.resources.get("generator")?.covering(span);
+            readings.last()?.cpu_percent_since(readings.first()?)
         };
-        let broken = self.rules.iter().zip(objective).filter_map(|(check, rule)| {
-            let reason = check.reason()?;
-            let timed = rule.metric.is_latency() && reason.code == "threshold";
-            Some(if timed { slow(reason) } else { reason })
-        });
-        let mut reasons: Vec<_> = broken.collect();
+        let busiest = || {
+            let share =
+                load.end.as_ref()?.busiest_thread * 100.0 / process(&load.window())?.max(1.0);
+            Some(process(&self.span(record))? * share.min(1.0))
+        };
+        judge::is_saturated(load) || busiest().is_some_and(|percent| percent >= 95.0)
+    }
+
+    fn reasons(&self, record: &Record) -> Vec<Reason> {
+        let lag = judge::lagged(&record.loads[self.load].stage_pace(self.index()).health);
+        let mut reasons: Vec<_> = self.rules.iter().filter_map(Check::reason).collect();
         // A probe is too short for a slowly growing queue to reach a lenient limit.
         if let Some(growth) = self.backlog_ms.filter(|_| self.purpose.is_some()) {
+            let interference = self.interference(record);
+            let delayed = Quantity::from(interference.longest_delay()).value >= growth / 2.0;
             let growth = Quantity::ms(growth);
             let message = format!("a queue was building: the median latency climbed by {growth}");
-            reasons.extend(lag.is_none().then(|| slow(Reason::server("backlog", message))));
+            let reason = if interference.saturated || delayed {
+                let advice = interference.advice();
+                let message = format!("{message}; the generator may have caused this: {advice}");
+                Reason::generator("generator-lag", message)
+            } else {
+                Reason::server("backlog", message)
+            };
+            reasons.extend(lag.is_none().then_some(reason));
         }
         reasons.extend(lag);
         reasons.sort_by_key(|reason| Verdict::of(std::slice::from_ref(reason)) != Verdict::Fail);

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use crate::milestone::SERVER_CPUS;
+use crate::model::SERVER_CPUS;
 use crate::record::{Record, Resources};
 use crate::units::Quantity;
 

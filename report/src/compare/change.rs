@@ -2,7 +2,7 @@
 
 use super::estimate::{Estimate, PLAIN, Slack};
 use super::{Change, Outcome, Tolerance};
-use crate::noise::standard_errors;
+use crate::stats::standard_errors;
 use crate::units::Quantity;
 
 /// Noise in a figure is nothing to its rule while the figure would have to grow by this factor,

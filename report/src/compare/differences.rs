@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use super::Snapshot;
 use crate::judge::TestResult;
+use crate::model::Header;
 use crate::record::Plan;
-use crate::store::Header;
 
 fn differ<T>(what: &str, sides: [&[T]; 2], read: impl Fn(&T) -> String) -> Option<String> {
     let values = sides.map(|side| side.iter().map(&read).collect::<BTreeSet<_>>());

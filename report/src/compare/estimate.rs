@@ -1,9 +1,9 @@
 //! One side's value of a figure, and how far the truth could be from it.
 
 use super::snapshot::{Sliced, Window};
-use crate::noise::{fastest_bound, percentile_range, ratio_margin};
 use crate::record::{Histogram, Tally};
 use crate::rule::{Metric, Observed};
+use crate::stats::{fastest_bound, percentile_range, ratio_margin};
 use crate::units::{Quantity, Unit, millis};
 
 /// The chance of being wrong that "no change" is allowed. Every figure must earn it by itself, so

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::Result;
 use crate::judge::TestResult;
 use crate::record::{Ending, Histogram, Journal, Kind, LoadRecord, Plan, Tally};
-use crate::store::{Run, RunResult, StoredTest};
+use crate::runs::{Run, RunResult, StoredTest};
 
 const MOST_SLICES: u32 = 20;
 

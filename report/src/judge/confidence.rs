@@ -5,9 +5,9 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::Check;
-use crate::noise::percentile_range;
 use crate::record::{LoadRecord, Tally};
 use crate::rule::{Metric, Rule};
+use crate::stats::percentile_range;
 use crate::units::Quantity;
 
 /// Where a percentile lies with 95% confidence, allowing for samples that are correlated in time.

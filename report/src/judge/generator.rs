@@ -2,29 +2,16 @@
 
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
-use super::{Reason, Spread};
+use super::{GeneratorHealth, Reason, Spread};
 use crate::record::{ALL, Health, LoadRecord, Percentile, Record};
 use crate::units::{Quantity, millis, show_count};
 
 /// A generator that sends half its arrivals this late did not offer the load that was asked for.
-const MOST_MEDIAN_LAG_MS: f64 = 100.0;
+const MAX_MEDIAN_LAG_MS: f64 = 100.0;
+/// A server may drop a subscriber that neither reads nor answers a ping for this long.
+const MIN_PING_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub(crate) const SATURATED: &str = "a generator thread had no CPU to spare, so this may be its doing: give it more threads or hosts";
-
-/// How well the generator kept up, over all windows.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct GeneratorHealth {
-    /// How late it started each arrival.
-    pub lag: Spread,
-    /// How long each arrival then waited for a connection.
-    pub connection_wait: Spread,
-    /// The times that a loop which receives did not run for 20 ms or more.
-    pub stalls: Spread,
-    /// The CPU of its busiest thread, as a percentage of one core.
-    pub busiest_thread_percent: f64,
-}
 
 impl GeneratorHealth {
     pub(super) fn of(record: &Record) -> Self {
@@ -39,7 +26,7 @@ impl GeneratorHealth {
     }
 }
 
-pub(super) fn health(record: &Record) -> Health {
+fn health(record: &Record) -> Health {
     let mut health = Health::default();
     record.loads.iter().for_each(|load| health.merge(&load.health));
     health
@@ -49,13 +36,9 @@ pub(crate) fn is_saturated(load: &LoadRecord) -> bool {
     load.end.as_ref().is_some_and(|end| end.busiest_thread >= 0.95)
 }
 
-/// Why the generator itself may have lost deliveries of this load, if it may.
-pub(super) fn may_lose_deliveries(load: &LoadRecord) -> Option<String> {
-    if is_saturated(load) {
-        return Some(SATURATED.to_owned());
-    }
+fn held_up_for(load: &LoadRecord, at_least: Duration) -> Option<String> {
     let longest = Duration::from_nanos(load.health.stalls.max().max(load.health.lag.max())?);
-    (longest >= load.plan.timeout / 2).then(|| {
+    (longest >= at_least).then(|| {
         format!(
             "the generator was held up for {}, which could explain it: use a quieter host",
             Quantity::from(longest)
@@ -63,9 +46,26 @@ pub(super) fn may_lose_deliveries(load: &LoadRecord) -> Option<String> {
     })
 }
 
+/// Why the generator itself may have made the server drop a subscriber of this load, if it may.
+pub(super) fn may_lose_connections(record: &Record, number: usize) -> Option<String> {
+    held_up_for(record.loads.get(number)?, MIN_PING_TIMEOUT)
+}
+
+/// Why the generator itself may have lost deliveries of this load, if it may.
+pub(crate) fn may_lose_deliveries(record: &Record, number: usize) -> Option<String> {
+    let load = record.loads.get(number)?;
+    if is_saturated(load) {
+        return Some(SATURATED.to_owned());
+    }
+    // A subscriber that was dropped also loses all that it was owed.
+    let dropped = record.findings.iter().any(|f| f.code == "connection" && f.load == Some(number));
+    let disconnected = may_lose_connections(record, number).filter(|_| dropped);
+    disconnected.or_else(|| held_up_for(load, load.plan.timeout / 2))
+}
+
 pub(crate) fn lagged(health: &Health) -> Option<Reason> {
     let median = health.lag.percentile(Percentile::P50).map_or(0.0, millis);
-    (median > MOST_MEDIAN_LAG_MS).then(|| {
+    (median > MAX_MEDIAN_LAG_MS).then(|| {
         let message = format!(
             "the generator sent half its arrivals {} late or more, so the load was not the one \
              asked for: lower the rate, or give it more threads",
@@ -87,7 +87,11 @@ pub(super) fn judge(load: &LoadRecord) -> Vec<Reason> {
         let message = format!("{planned} arrivals were planned, and {accounted} are accounted for");
         reasons.push(Reason::generator("unaccounted", message));
     } else if accounted == 0 && load.is_complete() && load.plan.planned() != Some(0) {
-        reasons.push(Reason::server("no-samples", "no step started in the window"));
+        let message = "no step started in the window";
+        reasons.push(match held_up_for(load, (load.window().end - load.window().start) / 2) {
+            Some(why) => Reason::generator("no-samples", format!("{message}; {why}")),
+            None => Reason::server("no-samples", message),
+        });
     }
     reasons
 }

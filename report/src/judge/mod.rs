@@ -3,20 +3,22 @@
 mod confidence;
 mod figures;
 mod generator;
+mod interference;
 mod outcomes;
 mod result;
 mod rules;
 mod shards;
 
 pub use confidence::Interval;
-pub use figures::{Figures, Footprint, Spread, WorstSecond};
-pub use generator::GeneratorHealth;
-pub(crate) use generator::{SATURATED, is_saturated, lagged};
+pub use figures::Footprint;
+pub(crate) use generator::{is_saturated, lagged, may_lose_deliveries};
+pub(crate) use interference::Interference;
 pub use result::{Check, Gate, Reason, TestResult, Verdict};
 pub use rules::check_rules;
 pub(crate) use rules::{Subject, check_rule};
 
 use crate::analysis::{Analysis, Ladder};
+pub use crate::model::{Figures, GeneratorHealth, Spread, WorstSecond};
 use crate::record::{Blame, Ending, FindingCount, Record};
 use crate::units::show_count;
 
@@ -87,7 +89,7 @@ fn ending(record: &Record) -> Vec<Reason> {
 }
 
 fn finding(record: &Record, finding: &FindingCount) -> Option<Reason> {
-    let FindingCount { code, blame, count, examples } = finding;
+    let FindingCount { code, blame, load, count, examples } = finding;
     let ended_it =
         ["error", "panic", "refused", "server-died", "time-limit"].contains(&code.as_str());
     if record.allowed.contains(code) && !(ended_it && record.is_cut_short()) {
@@ -97,9 +99,15 @@ fn finding(record: &Record, finding: &FindingCount) -> Option<Reason> {
     if *count > 1 {
         message += &format!(" (and {} more)", show_count(count - 1));
     }
-    if code == "lost"
-        && let Some(why) = record.loads.iter().find_map(generator::may_lose_deliveries)
-    {
+    let excuse = match (code.as_str(), *load) {
+        ("lost", Some(load)) => generator::may_lose_deliveries(record, load),
+        ("lost", None) => {
+            (0..record.loads.len()).find_map(|load| generator::may_lose_deliveries(record, load))
+        }
+        ("connection", Some(load)) => generator::may_lose_connections(record, load),
+        _ => None,
+    };
+    if let Some(why) = excuse {
         return Some(Reason::generator(code, format!("{message}; {why}")));
     }
     Some(Reason { code: code.clone(), message, blame: *blame })

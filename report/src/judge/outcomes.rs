@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::Reason;
+use super::{Interference, Reason};
 use crate::record::{ALL, Class, Kind, LoadRecord, Record, Tally};
 use crate::rule::Metric;
 use crate::units::{Quantity, show_count};
@@ -82,8 +82,8 @@ pub(super) fn judge(record: &Record, number: usize) -> Vec<Reason> {
         Some(if count > own {
             Reason::server(code, message)
         } else {
-            let advice = "the generator caused this, so lower the load or give it more threads";
-            Reason::generator(code, format!("{message}; {advice}"))
+            let advice = Interference::in_load(record, number).advice();
+            Reason::generator(code, format!("{message}; the generator caused this: {advice}"))
         })
     };
     kinds.chain([Bad::Throttled, Bad::Missed]).filter_map(reason).collect()

@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{Figures, Footprint, GeneratorHealth, Interval, figures, generator};
 use crate::analysis::Analysis;
+use crate::model::ShardSummary;
 use crate::record::{Blame, ClockReading, Measure, Plan, Record, SampleFailure};
 use crate::rule::{Observed, Tripped};
-use crate::shard::ShardSummary;
 use crate::units::Limit;
 
 /// The answer to: did this build meet its target, and can the number be trusted?

@@ -2,20 +2,34 @@
 
 use std::time::Duration;
 
-use super::{Check, Verdict, generator};
+use super::{Check, Interference, Verdict};
 use crate::analysis::Ladder;
-use crate::record::{Health, Histogram, Kind, ON_ANOTHER_CLOCK, Record, Series, Tally};
+use crate::model::Target;
+use crate::record::{ON_ANOTHER_CLOCK, Record, Series, Tally};
 use crate::rule::{Evidence, Metric, Observed, Rule, Tripped};
-use crate::targets::Target;
 use crate::text::did_you_mean;
-use crate::units::{Limit, Quantity, millis, show_count, show_duration};
+use crate::units::{Limit, Quantity, show_count, show_duration};
 
 /// A series, and what is known about the generator while it was recorded.
 pub(crate) struct Subject<'a> {
     pub series: Option<&'a Series>,
     pub steady: Duration,
-    pub health: &'a Health,
-    pub saturated: bool,
+    pub interference: Interference,
+    /// Whether a load that recorded it stopped before its profile's end.
+    pub cut_short: bool,
+}
+
+impl<'a> Subject<'a> {
+    /// One series in the window of the load of this number.
+    pub fn in_load(record: &'a Record, number: usize, series: &str) -> Self {
+        let load = &record.loads[number];
+        Self {
+            series: load.series.get(series),
+            steady: load.steady_time(),
+            interference: Interference::in_load(record, number),
+            cut_short: !load.is_complete(),
+        }
+    }
 }
 
 /// Each rule of one load, with its observed value and verdict.
@@ -23,12 +37,7 @@ pub fn check_rules(record: &Record, number: usize) -> Vec<Check> {
     let Some(load) = record.loads.get(number) else { return Vec::new() };
     let tripped = load.end.as_ref().and_then(|end| end.tripped.as_ref());
     let check = |rule: &Rule| {
-        let subject = Subject {
-            series: load.series.get(&rule.series),
-            steady: load.steady_time(),
-            health: &load.health,
-            saturated: generator::is_saturated(load),
-        };
+        let subject = Subject::in_load(record, number, &rule.series);
         let tripped = tripped.filter(|tripped| tripped.rule == *rule);
         Check { load: Some(number), ..check_rule(record, rule, &subject, tripped) }
             .with_interval(rule, std::slice::from_ref(load))
@@ -37,8 +46,6 @@ pub fn check_rules(record: &Record, number: usize) -> Vec<Check> {
 }
 
 pub(super) fn check_targets(record: &Record, ladders: &[Ladder]) -> Vec<Check> {
-    let health = generator::health(record);
-    let saturated = record.loads.iter().any(generator::is_saturated);
     // Stages are never blended: a target on what they recorded is held against their knee.
     let at_knee = |rule: &Rule| {
         let mut staged = record.loads.iter().filter(|load| load.plan.shape.is_staged());
@@ -53,14 +60,16 @@ pub(super) fn check_targets(record: &Record, ladders: &[Ladder]) -> Vec<Check> {
                 let found = record.series(&rule.series);
                 let (series, steady) =
                     found.as_ref().map(|(series, steady)| (series, *steady)).unzip();
-                let steady = steady.unwrap_or_default();
-                check_rule(
-                    record,
-                    rule,
-                    &Subject { series, steady, health: &health, saturated },
-                    None,
-                )
-                .with_interval(rule, &record.loads)
+                let loads = record.loads.iter().enumerate();
+                let mut loads = loads.filter(|(_, load)| load.series.contains_key(&rule.series));
+                let each = loads.clone().map(|(number, _)| Interference::in_load(record, number));
+                let subject = Subject {
+                    series,
+                    steady: steady.unwrap_or_default(),
+                    interference: each.reduce(Interference::worst).unwrap_or_default(),
+                    cut_short: loads.any(|(_, load)| !load.is_complete()),
+                };
+                check_rule(record, rule, &subject, None).with_interval(rule, &record.loads)
             }
             None => check_measure(record, target),
         };
@@ -162,6 +171,7 @@ pub(crate) fn check_rule(
     let margin =
         foreign.and_then(|clock| Duration::try_from_secs_f64(clock.uncertainty_ms / 1e3).ok());
     let (margin, steady) = (margin.unwrap_or_default(), subject.steady);
+    let interference = &subject.interference;
     let read = |tally| rule.observe(Evidence { tally, steady, margin });
     let Some((series, observed)) = subject.series.and_then(|s| Some((s, read(&s.tally)?))) else {
         let hint = match subject.series {
@@ -169,12 +179,15 @@ pub(crate) fn check_rule(
             Some(_) => ": no arrival succeeded".to_owned(),
             None => did_you_mean(name, record.names().into_iter().filter(|known| known != name)),
         };
-        return Check::empty(
-            record,
-            rule.to_string(),
-            *limit,
-            format!("`{rule}` has no samples{hint}"),
-        );
+        let message = format!("`{rule}` has no samples{hint}");
+        let check = Check::empty(record, rule.to_string(), *limit, message);
+        let all_own = |tally: &Tally| tally.own() > 0 && tally.own() == tally.scheduled();
+        let own = subject.series.is_some_and(|series| all_own(&series.tally));
+        if *metric != Metric::Knee && (own || interference.was_mostly_stopped()) {
+            let because = format!("the generator caused this: {}", interference.advice());
+            return check.ruled(Verdict::Invalid, "generator-lag", &because);
+        }
+        return check;
     };
     let samples =
         if metric.is_latency() { series.tally.samples() } else { series.tally.scheduled() };
@@ -201,72 +214,19 @@ pub(crate) fn check_rule(
         return check.ruled(Verdict::Invalid, "too-few-samples", &because);
     }
     if observed.within(*limit) {
-        return check;
+        // A rule that stopped the run and then held was breached only for a moment.
+        let because = "the generator fell behind, which could explain it";
+        return match tripped.is_some() && interference.is_noticeable() {
+            true => check.ruled(Verdict::Invalid, "generator-lag", because),
+            false => check,
+        };
     }
-    let cut_short = tripped.is_none() && record.loads.iter().any(|load| !load.is_complete());
-    let mut excused = without_generator(&series.tally);
-    // Lag at the window's end moves successes into the drain.
-    let lag = subject.health.lag.max().unwrap_or(0) as f64 / 1e9;
-    excused.ended += (excused.ended as f64 * lag / steady.as_secs_f64().max(lag)) as u64;
-    match excuse(rule, series, read(&excused), subject) {
+    let cut_short = tripped.is_none() && subject.cut_short;
+    match interference.excuse(rule, Evidence { tally: &series.tally, steady, margin }) {
         Some(because) => check.ruled(Verdict::Invalid, "generator-lag", &because),
         None if cut_short && *metric == Metric::Count && !limit.op.is_upper() => {
             check.ruled(Verdict::Invalid, "threshold", "the load was cut short")
         }
         None => check,
     }
-}
-
-/// The tally as it would be if the generator had been on time and missed nothing.
-fn without_generator(tally: &Tally) -> Tally {
-    let mut excused = tally.clone();
-    if !tally.unlagged.is_empty() {
-        excused.latency = tally.unlagged.clone();
-    }
-    for (class, own) in &tally.own_classes {
-        excused.classes.entry(*class).and_modify(|count| *count = count.saturating_sub(*own));
-    }
-    excused.missed = tally.missed.saturating_sub(tally.own_missed);
-    excused.ok += tally.own();
-    excused.ended += tally.own();
-    excused.given_up = Histogram::default();
-    let servers = tally.given_up.count().saturating_sub(tally.own());
-    excused.given_up.record_n(tally.given_up.min().unwrap_or(0), servers);
-    excused
-}
-
-/// Why a breach may be the generator's doing, if it may.
-fn excuse(
-    rule: &Rule,
-    series: &Series,
-    excused: Option<Observed>,
-    subject: &Subject<'_>,
-) -> Option<String> {
-    let Some(mut excused) = excused else {
-        return Some("the generator gave up every sample itself".to_owned());
-    };
-    if excused.within(rule.limit) {
-        return Some(format!(
-            "without the generator's own lag and misses it is {excused}, so this says nothing \
-             about the server: lower the load, or give the generator more threads or a quieter host"
-        ));
-    }
-    if subject.saturated && (series.kind == Kind::Delivery || rule.metric == Metric::Rps) {
-        return Some(generator::SATURATED.to_owned());
-    }
-    // Stalls can explain a tail only if they cover as much of the time as the tail of the samples.
-    let tail = match rule.metric {
-        Metric::Percentile(percentile) => 1.0 - percentile.fraction(),
-        Metric::Max => 0.0,
-        _ => return None,
-    };
-    let stalls = &subject.health.stalls;
-    let longest = Quantity::ms(millis(stalls.max()?));
-    excused.quantity.value -= longest.value;
-    let enough = stalls.sum() as f64 / 1e9 >= tail * subject.steady.as_secs_f64();
-    (enough && rule.limit.op.is_upper() && excused.within(rule.limit)).then(|| {
-        format!(
-            "the generator stalled for up to {longest}, which could explain it: use a quieter host"
-        )
-    })
 }

@@ -1,9 +1,9 @@
 //! What one shard can say by itself, and what a set of shards that is not whole cannot.
 
 use super::{Check, Verdict};
+use crate::model::is_shard_fault;
 use crate::record::{Blame, Record};
 use crate::rule::Rule;
-use crate::shard::is_fault;
 
 /// Whether the record holds only a share of its load.
 pub(super) fn is_shard(record: &Record) -> bool {
@@ -22,7 +22,7 @@ pub(super) const NOTE: &str = "This is one shard. Its verdict leaves out require
 
 /// Whether the record is a sum of shards that did not make one whole load.
 pub(super) fn is_unsound(record: &Record) -> bool {
-    let fault = |code, blame| blame == Blame::Generator && is_fault(code);
+    let fault = |code, blame| blame == Blame::Generator && is_shard_fault(code);
     record.findings.iter().any(|finding| fault(&finding.code, finding.blame))
 }
 

@@ -8,17 +8,19 @@ use super::{
     Usage,
 };
 use crate::Result;
-use crate::shard::ShardSummary;
+use crate::model::ShardSummary;
 
 const MOST_READINGS: usize = 3000;
 
-/// The findings of one code.
+/// The findings of one code in one load.
 #[derive(Clone, Debug)]
 pub struct FindingCount {
     /// The reason code.
     pub code: String,
     /// Whose doing they are.
     pub blame: Blame,
+    /// The number of their load, if they name one.
+    pub load: Option<usize>,
     /// How many there were.
     pub count: u64,
     /// The first few.
@@ -135,8 +137,9 @@ impl Record {
             }
             Entry::Allow(code) => drop(self.allowed.insert(code)),
             Entry::Finding(finding) => {
-                let same =
-                    |f: &&mut FindingCount| f.code == finding.code && f.blame == finding.blame;
+                let same = |f: &&mut FindingCount| {
+                    (&f.code, f.blame, f.load) == (&finding.code, finding.blame, finding.load)
+                };
                 if let Some(known) = self.findings.iter_mut().find(same) {
                     known.count += finding.count;
                     known.examples.extend(finding.message);
@@ -145,6 +148,7 @@ impl Record {
                     self.findings.push(FindingCount {
                         code: finding.code,
                         blame,
+                        load: finding.load,
                         count: finding.count,
                         examples,
                     });

@@ -6,22 +6,22 @@ use std::time::Duration;
 use super::bands::Bands;
 use super::breaches::Breaches;
 use super::journal::{Second, Sorter};
-use super::{ALL, Cell, DELIVERY, Health, Kind, LoadEnd, Plan, Tally, Tick, Timeline};
+use super::stalls::StallClock;
+use super::{ALL, Cell, DELIVERY, Health, Kind, LoadEnd, Plan, Series, Tally, Tick, Timeline};
+use crate::model::Target;
 use crate::profile::Phase;
 use crate::rule::{Metric, Rule};
-use crate::targets::Target;
 
 const STAGE_SLICES: usize = 10;
 /// The requests that are followed over time though no rule names them.
 pub(crate) const MOST_FOLLOWED: usize = 5;
 
-/// One series' totals.
+/// How well the generator kept up in one stage.
 #[derive(Clone, Debug, Default)]
-pub struct Series {
-    /// What it is made of.
-    pub kind: Kind,
-    /// Its samples. `ended` counts only the time that the load held steady.
-    pub tally: Tally,
+pub(crate) struct Pace {
+    pub health: Health,
+    /// How long it stood still.
+    pub stalled: Duration,
 }
 
 /// All that is known of one load.
@@ -48,7 +48,10 @@ pub struct LoadRecord {
     pub(crate) bands: Bands,
     /// Each stage of each series that a percentile rule names, in order of time.
     stage_slices: BTreeMap<(u16, String), [Tally; STAGE_SLICES]>,
-    stage_health: BTreeMap<u16, Health>,
+    stage_pace: BTreeMap<u16, Pace>,
+    /// How long the generator stood still in the window.
+    pub(crate) stalled: Duration,
+    stall_clock: StallClock,
     last_tick: Duration,
     steady: Vec<bool>,
     sorter: Sorter,
@@ -62,7 +65,9 @@ impl LoadRecord {
             followed: Vec::new(),
             bands: Bands::new(&plan.shape),
             stage_slices: BTreeMap::new(),
-            stage_health: BTreeMap::new(),
+            stage_pace: BTreeMap::new(),
+            stalled: Duration::ZERO,
+            stall_clock: StallClock::default(),
             steady: plan.shape.steady(),
             sorter: Sorter::new(number, &plan),
             plan,
@@ -77,11 +82,8 @@ impl LoadRecord {
     }
 
     pub(super) fn take(&mut self, tick: &Tick) {
-        if let Some(stage) = self.stage_by(self.last_tick.saturating_add(tick.at) / 2) {
-            self.stage_health.entry(stage).or_default().merge(&tick.health);
-        }
+        self.take_health(tick);
         self.last_tick = tick.at;
-        self.health.merge(&tick.health);
         let known = self.series.len();
         for cell in &tick.cells {
             let Some(part) = self.plan.counted(&self.steady, cell) else { continue };
@@ -107,6 +109,29 @@ impl LoadRecord {
         };
         let Self { sorter, timelines, breaches, .. } = self;
         sorter.take(tick, wanted, &mut |second| plot(timelines, breaches, &second));
+    }
+
+    fn take_health(&mut self, tick: &Tick) {
+        let Health { lag, wait, stalls } = &tick.health;
+        let stalled = self.stall_clock.advance(tick, self.last_tick, self.plan.threads);
+        self.stalled = self.stalled.saturating_add(stalled);
+        self.health.merge(&tick.health);
+        if let Some(stage) = self.stage_by(self.last_tick.saturating_add(tick.at) / 2) {
+            let health = &mut self.stage_pace.entry(stage).or_default().health;
+            health.lag.merge(lag);
+            health.wait.merge(wait);
+        }
+        // A stall is recorded when it ends, so it counts in every stage that it may have covered.
+        let Some(longest) = stalls.max().map(Duration::from_nanos) else { return };
+        let earliest = self.last_tick.saturating_sub(longest);
+        for segment in &self.plan.shape.segments {
+            let overlap = segment.end().min(tick.at).saturating_sub(segment.start.max(earliest));
+            if let (Phase::Stage(stage), false) = (segment.phase, overlap.is_zero()) {
+                let pace = self.stage_pace.entry(stage).or_default();
+                pace.health.stalls.merge(stalls);
+                pace.stalled = pace.stalled.saturating_add(stalled.min(overlap));
+            }
+        }
     }
 
     fn follow_requests(&mut self) {
@@ -168,8 +193,8 @@ impl LoadRecord {
     }
 
     /// How the generator did in one stage, to the nearest tick.
-    pub(crate) fn stage_health(&self, stage: u16) -> Health {
-        self.stage_health.get(&stage).cloned().unwrap_or_default()
+    pub(crate) fn stage_pace(&self, stage: u16) -> Pace {
+        self.stage_pace.get(&stage).cloned().unwrap_or_default()
     }
 
     /// When it stopped offering load, from its start.

@@ -8,7 +8,7 @@ use super::{capacity, overview, shards};
 use crate::judge::{Spread, TestResult, Verdict};
 use crate::milestone::SignOff;
 use crate::record::{ALL, Kind, Plan};
-use crate::store::RunResult;
+use crate::runs::RunResult;
 use crate::text::printable;
 use crate::units::{Quantity, Unit, show_count};
 

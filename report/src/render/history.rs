@@ -6,7 +6,7 @@ use super::sheet::{Cell, Sheet};
 use crate::compare::{Change, Comparison, TestComparison};
 use crate::judge::Verdict;
 use crate::record::{ALL, DELIVERY};
-use crate::store::{Headline, Listed, Listing};
+use crate::runs::{Headline, Listed, Listing};
 use crate::text::{excerpt, printable};
 use crate::units::{Quantity, show_number};
 

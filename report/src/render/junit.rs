@@ -6,7 +6,7 @@ use std::time::Duration;
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
 use crate::judge::{Reason, TestResult, Verdict};
-use crate::store::RunResult;
+use crate::runs::RunResult;
 use crate::text::printable;
 
 /// Writes the run. A `fail` is a failure and an `invalid` an error, so that neither shows green.

@@ -4,7 +4,7 @@ use super::sheet::{Cell, Sheet};
 use super::{capacity, changes, overview, shards};
 use crate::compare::Comparison;
 use crate::judge::{TestResult, Verdict};
-use crate::store::RunResult;
+use crate::runs::RunResult;
 use crate::text::{excerpt, printable};
 
 /// GitHub refuses a comment of more than 65,536 characters.

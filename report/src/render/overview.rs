@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use super::sheet::{Cell, Sheet};
 use crate::judge::{Check, Figures, Spread, Verdict};
+use crate::model::Header;
 use crate::record::{ALL, Kind};
-use crate::store::{Header, RunResult};
+use crate::runs::RunResult;
 use crate::targets::Row;
 use crate::units::{show_count, show_number};
 

@@ -9,7 +9,7 @@ use hdrhistogram::serialization::V2DeflateSerializer;
 use hdrhistogram::serialization::interval_log::{IntervalLogWriterBuilder, Tag};
 
 use crate::record::{Histogram, Point, Second};
-use crate::store::StoredTest;
+use crate::runs::StoredTest;
 use crate::text::spreadsheet_text;
 
 /// Compressing a histogram takes far longer than reading it, so a long load has wider intervals.

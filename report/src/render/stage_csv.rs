@@ -7,7 +7,7 @@ use chrono::SecondsFormat;
 use crate::analysis::Stage;
 use crate::judge::{Figures, TestResult};
 use crate::record::ALL;
-use crate::store::RunResult;
+use crate::runs::RunResult;
 use crate::text::spreadsheet_text;
 
 const STAGE: [&str; 7] = ["test", "load", "stage", "start_utc", "length_s", "rate", "users"];

@@ -3,7 +3,7 @@
 use super::{Metric, Rule};
 use crate::Result;
 use crate::error::refuse;
-use crate::record::{ALL, DELIVERY, EVENT_GAP, Plan};
+use crate::model::{ALL, DELIVERY, EVENT_GAP, Plan};
 use crate::text::did_you_mean;
 use crate::units::{Quantity, Unit, show_count};
 

@@ -13,7 +13,7 @@ pub(crate) use observe::Evidence;
 pub use observe::Observed;
 pub use watch::{Abort, Tripped, Watch};
 
-use crate::record::{ALL, Percentile};
+use crate::model::{ALL, Percentile};
 use crate::units::{Limit, Unit};
 
 /// What a rule measures.

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{Metric, Rule};
-use crate::record::{Histogram, Tally};
+use crate::model::{Histogram, Tally};
 use crate::units::{Limit, Quantity, Unit, millis};
 
 /// What a metric is read from.
@@ -56,7 +56,8 @@ impl Metric {
         let (nanos, at_least) = match self {
             Self::Percentile(percentile) => match percentile.rank(good + bad) {
                 rank if rank <= good => (successes.at_rank(rank)?, false),
-                rank => (given_up.floor_at_rank(rank - good)?, true),
+                // It ranks above every success, however soon it was given up.
+                rank => (given_up.floor_at_rank(rank - good).max(successes.max())?, true),
             },
             Self::Min => (successes.min().or(given_up.min())?, good == 0),
             Self::Max => (successes.max().max(given_up.max())?, bad > 0),

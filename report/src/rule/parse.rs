@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use super::{Metric, Rule};
 use crate::error::refuse;
-use crate::record::{ALL, Percentile};
+use crate::model::{ALL, Percentile};
 use crate::text::{did_you_mean, excerpt};
 use crate::units::{Limit, Op, Quantity, Unit};
 use crate::{Error, Result};

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Evidence, Metric, Observed, Rule};
 use crate::error::refuse;
-use crate::record::{ALL, Class, DELIVERY, DELIVERY_LAST, Kind, Plan, Tally, Tick};
+use crate::model::{ALL, Class, DELIVERY, DELIVERY_LAST, Kind, Plan, Tally, Tick};
 use crate::text::did_you_mean;
 use crate::units::{nanos, seconds};
 use crate::{Error, Result};
@@ -110,6 +110,12 @@ impl Watch {
             let (kind, tally) = self.series.get(&rule.series)?;
             let steady = self.plan.steady_time(tick.at);
             let value = rule.observe(Evidence { tally, steady, margin: Duration::ZERO })?;
+            if value.within(rule.limit) {
+                return None;
+            }
+            // Only the server's own breach stops a run.
+            let tally = &tally.without_generator();
+            let servers = rule.observe(Evidence { tally, steady, margin: Duration::ZERO })?;
             let lost = self.is_lost(rule, (*kind)?, tally);
             let stop = match self.plan.abort {
                 // A total or a rate over a few seconds says nothing until it is out of reach.
@@ -118,7 +124,7 @@ impl Watch {
                 Abort::Eager => lost || tally.scheduled() >= rule.fewest_samples(),
                 _ => lost,
             };
-            (stop && !value.within(rule.limit)).then(|| Tripped {
+            (stop && !servers.within(rule.limit)).then(|| Tripped {
                 rule: rule.clone(),
                 at: tick.at,
                 value,

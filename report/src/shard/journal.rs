@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::roll::Roll;
 use crate::Result;
 use crate::record::{Cell, Ending, Entry, LoadEnd, LoadRecord, Plan, Start, Tick};
-use crate::store::StoredTest;
+use crate::runs::StoredTest;
 
 type Sink<'a> = &'a mut dyn FnMut(Entry) -> Result<()>;
 

@@ -8,7 +8,9 @@ use super::journal::add_up;
 use super::roll::{Member, Roll};
 use crate::Result;
 use crate::error::refuse;
-use crate::store::{Header, JOURNAL, Run, RunFolder, replace};
+use crate::model::Header;
+use crate::runs::Run;
+use crate::storage::{JOURNAL, RunFolder, replace};
 
 /// Adds up the histograms and counts of `shards`, judges the sum once, and stores it as a run in
 /// `out`, a new or empty folder. It reads nothing but the shards' runs.

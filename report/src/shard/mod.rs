@@ -3,13 +3,10 @@
 //! There is no coordinator. Each [`Shard`] takes its share of one seeded schedule and stores a run
 //! of its own; [`merge`] adds the runs up into a journal that is judged like any other.
 
-mod identity;
 mod journal;
 mod merge;
 mod roll;
 
-pub use identity::Shard;
-pub(crate) use identity::most_skew;
 pub use merge::merge;
-pub use roll::ShardSummary;
-pub(crate) use roll::is_fault;
+
+pub use crate::model::{Shard, ShardSummary};

@@ -3,38 +3,13 @@
 use std::time::Duration;
 
 use chrono::{DateTime, TimeDelta, Utc};
-use serde::{Deserialize, Serialize};
 
-use super::most_skew;
-use crate::judge::{Figures, GeneratorHealth, TestResult, is_saturated, lagged};
+use crate::judge::{TestResult, is_saturated, lagged};
+use crate::model::{Header, ShardSummary, is_shard_fault, max_skew};
 use crate::profile::Share;
 use crate::record::{ALL, Blame, DELIVERY, Finding, LoadRecord, Plan, Record};
-use crate::store::{Header, StoredTest};
+use crate::runs::StoredTest;
 use crate::units::{Quantity, show_duration};
-
-/// Whether a finding with this code means that the shards are not one whole load.
-pub(crate) fn is_fault(code: &str) -> bool {
-    code.starts_with("shard-")
-}
-
-/// One shard's own figures in a merged test.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct ShardSummary {
-    /// Which shard it is.
-    pub shard: Share,
-    /// The id of its own run.
-    pub run: String,
-    /// Whether it is in the total. A repeated or mismatched shard is not.
-    pub counted: bool,
-    /// The reason codes of what is wrong with it.
-    pub faults: Vec<String>,
-    /// Its steps.
-    pub all: Figures,
-    /// Its deliveries, if it tracked any.
-    pub delivery: Option<Figures>,
-    /// How well it kept up.
-    pub generator: GeneratorHealth,
-}
 
 /// One shard's run, with its record of the test in question.
 #[derive(Clone, Copy)]
@@ -98,7 +73,13 @@ impl<'a> Roll<'a> {
 
     fn find(&mut self, code: &str, message: String) {
         let (code, message) = (code.to_owned(), Some(message));
-        self.findings.push(Finding { code, blame: Blame::Generator, message, count: 1 });
+        self.findings.push(Finding {
+            code,
+            blame: Blame::Generator,
+            message,
+            count: 1,
+            load: None,
+        });
     }
 }
 
@@ -107,7 +88,7 @@ fn summary(member: &Member<'_>, counted: bool, faults: &[(&str, String)]) -> Sha
     let series = |name| result?.series.get(name).cloned();
     let own = result.into_iter().flat_map(|result| &result.reasons).map(|reason| &*reason.code);
     let mut faults: Vec<_> = faults.iter().map(|(code, _)| *code).collect();
-    faults.extend(own.filter(|code| is_fault(code)));
+    faults.extend(own.filter(|code| is_shard_fault(code)));
     faults.sort_unstable();
     faults.dedup();
     ShardSummary {
@@ -181,7 +162,7 @@ fn faults(member: &Member<'_>, all: &[Member<'_>]) -> Vec<(&'static str, String)
     let late = record.loads.iter().enumerate().find_map(|(number, load)| {
         let first = peers.iter().filter_map(|peer| began(peer, peer.loads.get(number)?)).min()?;
         let (late, most): (Duration, _) =
-            ((began(record, load)? - first).to_std().ok()?, most_skew(&load.plan.shape));
+            ((began(record, load)? - first).to_std().ok()?, max_skew(&load.plan.shape));
         (late > most).then_some((Quantity::from(late), show_duration(most)))
     });
     if let Some((late, most)) = late {

@@ -130,7 +130,8 @@ fn new_errors_timeouts_and_findings_are_regressions() {
     let timeouts = pair(good(), with(Fate::Failed(Class::Timeout, 1000 * MS)));
     assert_eq!(figure(&timeouts, "p99").outcome, Some(Outcome::Regressed));
     let mut lossy = good();
-    let lost = Finding { code: "lost".into(), blame: Blame::Server, message: None, count: 1 };
+    let lost =
+        Finding { code: "lost".into(), blame: Blame::Server, message: None, count: 1, load: None };
     lossy.insert(2, Entry::Finding(lost));
     assert_eq!(pair(good(), lossy).outcome, Outcome::Regressed);
 }
@@ -255,8 +256,13 @@ fn a_rule_that_no_figure_speaks_for_is_compared_by_its_own_value() {
 #[test]
 fn one_finding_in_the_baseline_does_not_hide_thousands() {
     let with = |count| {
-        let finding =
-            Finding { code: "duplicate".into(), blame: Blame::Server, message: None, count };
+        let finding = Finding {
+            code: "duplicate".into(),
+            blame: Blame::Server,
+            message: None,
+            count,
+            load: None,
+        };
         let mut journal = with_tail(100);
         journal.insert(2, Entry::Finding(finding));
         journal

@@ -99,6 +99,7 @@ pub fn hostile() -> Vec<Entry> {
             blame: Blame::Server,
             message: Some(text()),
             count: 1,
+            load: None,
         }),
         Entry::Usage(Usage { of: text(), at: due, cpu: due, memory: 1 }),
         Entry::Fact(text(), text()),

@@ -6,7 +6,7 @@ use super::parts::{Gauge, badge, banner, sentence};
 use super::{page, setting, test};
 use crate::judge::Verdict;
 use crate::render::overview;
-use crate::store::{Run, RunResult};
+use crate::runs::{Run, RunResult};
 use crate::targets::Row;
 use crate::units::show_count;
 

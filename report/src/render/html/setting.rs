@@ -4,7 +4,7 @@ use maud::{Markup, html};
 
 use super::parts::facts;
 use crate::judge::{Spread, TestResult};
-use crate::store::Header;
+use crate::model::Header;
 use crate::units::{Quantity, Unit, show_count};
 
 /// The middle, tail and end of a distribution; empty without samples.

@@ -5,15 +5,15 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Histogram, Results};
+use super::{Histogram, Kind, Results};
 
 /// Why an arrival failed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Class {
-    /// The answer's status was not one that counts as success.
+    /// The response's status was not one that counts as success.
     Status,
-    /// No whole answer came in time.
+    /// No whole response came in time.
     Timeout,
     /// No connection could be made.
     Connect,
@@ -21,7 +21,7 @@ pub enum Class {
     Reset,
     /// The TLS handshake failed.
     Tls,
-    /// The answer failed a check, or the step returned an error.
+    /// The response failed a check, or the step returned an error.
     Check,
     /// It was still in flight when the run ended.
     Unfinished,
@@ -40,6 +40,15 @@ impl fmt::Display for Class {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&format!("{self:?}").to_lowercase())
     }
+}
+
+/// One series' totals.
+#[derive(Clone, Debug, Default)]
+pub struct Series {
+    /// What it is made of.
+    pub kind: Kind,
+    /// Its samples. `ended` counts only the time that the load held steady.
+    pub tally: Tally,
 }
 
 /// Which counts of a tally are wanted.
@@ -69,7 +78,7 @@ pub struct Tally {
     /// Arrivals that were never sent.
     #[serde(skip_serializing_if = "zero")]
     pub missed: u64,
-    /// The failures that the generator caused, by class. All of them were given up.
+    /// The failures that the generator caused, by class.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub own_classes: BTreeMap<Class, u64>,
     /// The misses that the generator caused.
@@ -78,7 +87,7 @@ pub struct Tally {
     /// Successes that *ended* in this span, whenever they were scheduled.
     #[serde(skip_serializing_if = "zero")]
     pub ended: u64,
-    /// Answers by HTTP status.
+    /// Responses by HTTP status.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub statuses: BTreeMap<u16, u64>,
     /// Body bytes sent.
@@ -90,14 +99,14 @@ pub struct Tally {
     /// Successes, from the due time to the last byte.
     #[serde(skip_serializing_if = "Histogram::is_empty")]
     pub latency: Histogram,
-    /// Successes, each less the generator's lag in sending it. A closed loop has no lag and
-    /// leaves this empty.
+    /// Successes, each less the generator's lag in sending it and in reading its response. It
+    /// holds either every success or none: empty means that it is equal to `latency`.
     #[serde(skip_serializing_if = "Histogram::is_empty")]
     pub unlagged: Histogram,
     /// Successes, from the send to the last byte.
     #[serde(skip_serializing_if = "Histogram::is_empty")]
     pub service: Histogram,
-    /// Error answers, broken connections and 429s, from the due time.
+    /// Error responses, broken connections and 429s, from the due time.
     #[serde(skip_serializing_if = "Histogram::is_empty")]
     pub errors: Histogram,
     /// How long each timed-out, unfinished, lost or missed arrival had been due when given up.
@@ -140,10 +149,59 @@ impl Tally {
         *self.classes.entry(class).or_default() += count;
     }
 
+    /// Counts successes that took `latency` nanoseconds, of which `lag` were the generator's.
+    #[inline]
+    pub fn succeed(&mut self, latency: u64, lag: u64, count: u64) {
+        if lag > 0 || !self.unlagged.is_empty() {
+            self.fill_unlagged();
+            self.unlagged.record_n(latency.saturating_sub(lag), count);
+        }
+        self.ok += count;
+        self.latency.record_n(latency, count);
+    }
+
+    #[inline]
+    fn fill_unlagged(&mut self) {
+        if self.unlagged.is_empty() {
+            self.unlagged.merge(&self.latency);
+        }
+    }
+
+    /// The times of the successes, each less the generator's lag.
+    pub(crate) fn unlagged_latency(&self) -> &Histogram {
+        if self.unlagged.is_empty() { &self.latency } else { &self.unlagged }
+    }
+
+    /// The tally as it would be if the generator had been on time and had caused no failure.
+    pub(crate) fn without_generator(&self) -> Self {
+        let mut classes = self.classes.clone();
+        let mut own_given_up = self.own_missed;
+        for (class, own) in &self.own_classes {
+            classes.entry(*class).and_modify(|count| *count = count.saturating_sub(*own));
+            own_given_up += if class.is_given_up() { *own } else { 0 };
+        }
+        let mut given_up = Histogram::default();
+        let servers = self.given_up.count().saturating_sub(own_given_up);
+        given_up.record_n(self.given_up.min().unwrap_or(0), servers);
+        Self {
+            ok: self.ok + self.own(),
+            ended: self.ended + self.own(),
+            throttled: self.throttled,
+            missed: self.missed.saturating_sub(self.own_missed),
+            latency: self.unlagged_latency().clone(),
+            classes,
+            given_up,
+            ..Self::default()
+        }
+    }
+
     /// Adds another tally to this one.
     pub fn merge(&mut self, other: &Self) {
+        if !self.unlagged.is_empty() || !other.unlagged.is_empty() {
+            self.fill_unlagged();
+            self.unlagged.merge(other.unlagged_latency());
+        }
         self.merge_outcomes(other);
-        self.unlagged.merge(&other.unlagged);
         self.service.merge(&other.service);
         self.errors.merge(&other.errors);
         if let Some(results) = &other.results {

@@ -5,8 +5,7 @@ use std::fmt;
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
-use crate::shard::Shard;
-use crate::targets::Targets;
+use super::{Shard, Targets};
 use crate::units::Quantity;
 
 /// What a run's tests have in common.

@@ -5,10 +5,8 @@ use std::time::Duration;
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
-use super::{ALL, Histogram, Plan, Tally};
+use super::{ALL, Histogram, Plan, ShardSummary, Tally, Target};
 use crate::rule::Tripped;
-use crate::shard::ShardSummary;
-use crate::targets::Target;
 use crate::units::{Quantity, seconds};
 
 /// One line of a journal.
@@ -141,7 +139,8 @@ pub struct Health {
     /// How long each arrival then waited for a connection.
     #[serde(skip_serializing_if = "Histogram::is_empty")]
     pub wait: Histogram,
-    /// The times that a loop which receives did not run.
+    /// The times that one of its threads did not run for 20 ms or more. When the whole process is
+    /// stopped, each thread records that.
     #[serde(skip_serializing_if = "Histogram::is_empty")]
     pub stalls: Histogram,
 }
@@ -225,6 +224,9 @@ pub struct Finding {
     pub message: Option<String>,
     /// How many times.
     pub count: u64,
+    /// The number of the load that it was found in. Without one, it may belong to any load.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub load: Option<usize>,
 }
 
 /// A single value, such as a memory size or a start-up time.

@@ -5,7 +5,7 @@
 
 use statrs::distribution::{ContinuousCDF, Normal, StudentsT};
 
-use crate::record::{Percentile, Tally};
+use crate::model::{Percentile, Tally};
 use crate::units::millis;
 
 /// Longer batches are nearer to independent, and fewer give a looser estimate of their spread.
@@ -170,7 +170,7 @@ fn range_by_shares(
     }
     let low = match rank(low) {
         rank if rank <= good => total.latency.floor_at_rank(rank)?,
-        rank => total.given_up.floor_at_rank(rank - good)?,
+        rank => total.given_up.floor_at_rank(rank - good).max(total.latency.max())?,
     };
     Some((millis(low), total.latency.at_rank(rank(high) + 1).map(millis)))
 }

@@ -4,11 +4,11 @@ use std::fs;
 use std::io;
 use std::path::Path;
 
-use super::folder::replace;
-use super::{Run, RunFolder, StoredTest};
 use crate::Result;
 use crate::record::Journal;
 use crate::render::{html, junit, markdown, seconds, stage_csv};
+use crate::runs::{Run, StoredTest};
+use crate::storage::{RESULT, RunFolder, lock, replace};
 
 /// The name of the HTML report within a run's folder.
 pub const PAGE: &str = "report.html";
@@ -16,8 +16,26 @@ const SECONDS: &str = "seconds.csv";
 const LOG: &str = "latency.hlog";
 
 impl RunFolder {
+    /// Judges every test again, and brings `run.json` and the reports up to date.
+    pub fn rebuild(&self) -> Result<Run> {
+        self.make(false)
+    }
+
+    /// The same, but also replaces the files that seem up to date.
+    pub fn rebuild_all(&self) -> Result<Run> {
+        self.make(true)
+    }
+
+    fn make(&self, all: bool) -> Result<Run> {
+        let _lock = lock(self.path())?;
+        let run = self.load()?;
+        self.write_json(RESULT, &run.result)?;
+        self.write_reports(&run, all)?;
+        Ok(run)
+    }
+
     /// Unless `all` is asked for, the files of a test that have not gone stale are left alone.
-    pub(super) fn write_reports(&self, run: &Run, all: bool) -> Result<()> {
+    fn write_reports(&self, run: &Run, all: bool) -> Result<()> {
         self.write(PAGE, |file| file.write_all(html::run(run).as_bytes()))?;
         self.write("summary.md", |file| file.write_all(markdown::run(&run.result).as_bytes()))?;
         self.write("junit.xml", |file| junit::write(&run.result, file))?;

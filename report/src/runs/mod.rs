@@ -1,11 +1,15 @@
 //! A stored run, read and judged.
 
+mod listing;
+
+pub use listing::{Headline, Listed, ListedTest, Listing};
 use serde::{Deserialize, Serialize};
 
-use super::Header;
 use crate::Result;
 use crate::judge::{TestResult, Verdict, judge};
+use crate::model::Header;
 use crate::record::{Journal, Record};
+use crate::storage::RunFolder;
 use crate::targets::Row;
 
 /// The contents of `run.json`.
@@ -51,6 +55,13 @@ pub struct Run {
     pub result: RunResult,
     /// What they were read from, in the order of `result.tests`.
     pub tests: Vec<StoredTest>,
+}
+
+impl RunFolder {
+    /// Reads and judges every test.
+    pub fn load(&self) -> Result<Run> {
+        Run::judge(self.header().clone(), self.journals()?)
+    }
 }
 
 impl Run {

@@ -5,8 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::tally::Part;
-use super::{ALL, Cell};
-use crate::analysis::Probe;
+use super::{ALL, Cell, Probe};
 use crate::error::refuse;
 use crate::profile::{Shape, Share};
 use crate::rule::{Abort, Metric, Rule};

@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::folder::{HEADER, RESULT, latest, replace, workspace};
-use super::{Listed, Listing, RunFolder, RunResult, runs_root};
 use crate::compare::{Comparison, Snapshot, Tolerance, compare, same_plan};
 use crate::error::refuse;
 use crate::judge::Verdict;
 use crate::record::FORMAT;
+use crate::runs::{Listed, Listing, RunResult};
+use crate::storage::{HEADER, RESULT, RunFolder, latest, replace, runs_root, workspace};
 use crate::text::{did_you_mean, excerpt, read_bytes};
 use crate::{Error, Result};
 

@@ -61,7 +61,7 @@ impl Results {
         self.add(query, &one);
     }
 
-    pub(super) fn merge(&mut self, other: &Self) {
+    pub(crate) fn merge(&mut self, other: &Self) {
         self.all.merge(&other.all);
         self.bytes += other.bytes;
         other.queries.iter().for_each(|(query, counts)| self.add(*query, counts));
@@ -71,6 +71,43 @@ impl Results {
         self.queries.entry(query).or_default().merge(counts);
         if self.queries.len() > MOST_QUERIES {
             self.queries.pop_last();
+        }
+    }
+}
+
+/// The result counts that one series' steps reported.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ResultFigures {
+    /// The answers that were counted.
+    pub answers: u64,
+    /// The fewest results in one.
+    pub min: u64,
+    /// The mean.
+    pub mean: f64,
+    /// The most.
+    pub max: u64,
+    /// The standard deviation among identical queries, as a percentage of their mean. `None` if
+    /// no query was asked twice.
+    pub variation_percent: Option<f64>,
+    /// The mean size of an answer, in bytes.
+    pub mean_bytes: f64,
+}
+
+impl ResultFigures {
+    pub(crate) fn of(results: &Results) -> Self {
+        let Counts { answers, min, max, .. } = results.all;
+        let repeated = results.queries.values().filter(|counts| counts.answers > 1);
+        let (spread, weight) = repeated.fold((0.0, 0.0), |(spread, weight), counts| {
+            let relative = counts.variance() / counts.mean().powi(2).max(f64::MIN_POSITIVE);
+            (spread + relative * counts.answers as f64, weight + counts.answers as f64)
+        });
+        Self {
+            answers,
+            min,
+            mean: results.all.mean(),
+            max,
+            variation_percent: (weight > 0.0).then(|| (spread / weight).sqrt() * 100.0),
+            mean_bytes: results.bytes as f64 / answers.max(1) as f64,
         }
     }
 }

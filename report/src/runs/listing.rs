@@ -6,10 +6,9 @@ use std::path::{Path, PathBuf};
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
-use super::RunFolder;
-use super::folder::RESULT;
 use crate::judge::Verdict;
 use crate::record::{ALL, DELIVERY, FORMAT};
+use crate::storage::{RESULT, RunFolder};
 use crate::text::read_bytes;
 use crate::{Error, Result};
 
@@ -82,7 +81,7 @@ pub struct Headline {
 }
 
 impl Listed {
-    pub(super) fn read(folder: &Path) -> Result<Self> {
+    pub(crate) fn read(folder: &Path) -> Result<Self> {
         let stored = read_bytes(&folder.join(RESULT), 256 << 20).ok();
         let stored = stored.and_then(|bytes| serde_json::from_slice::<Self>(&bytes).ok());
         let mut run = match stored.filter(|run| run.format <= FORMAT) {

@@ -1,10 +1,11 @@
-//! Which shard a process is, and when all of them begin.
+//! Which shard a process is, when all of them begin, and what each one found.
 
 use std::time::Duration;
 
 use chrono::{DateTime, TimeDelta, Utc};
 use serde::{Deserialize, Serialize};
 
+use super::{Figures, GeneratorHealth};
 use crate::error::refuse;
 use crate::profile::{Shape, Share};
 use crate::units::{Quantity, show_duration};
@@ -21,7 +22,7 @@ pub struct Shard {
 }
 
 /// How far apart shards may begin a profile and still be one load.
-pub(crate) fn most_skew(shape: &Shape) -> Duration {
+pub(crate) fn max_skew(shape: &Shape) -> Duration {
     // A count of iterations has no length, only a limit.
     let length = if shape.iterations.is_some() { Duration::ZERO } else { shape.length() };
     (length / 100).clamp(Duration::from_millis(250), Duration::from_secs(1))
@@ -83,7 +84,7 @@ impl Shard {
 
     /// Why a shard that begins this profile at `now` is too late, if it is.
     pub fn lateness(self, shape: &Shape, now: DateTime<Utc>) -> Option<String> {
-        let (late, most) = ((now - self.start?).to_std().ok()?, most_skew(shape));
+        let (late, most) = ((now - self.start?).to_std().ok()?, max_skew(shape));
         (late > most).then(|| {
             format!(
                 "shard {} began {} after the shared start, and {} is allowed: set a later start, \
@@ -94,4 +95,28 @@ impl Shard {
             )
         })
     }
+}
+
+/// Whether a finding with this code means that the shards are not one whole load.
+pub(crate) fn is_shard_fault(code: &str) -> bool {
+    code.starts_with("shard-")
+}
+
+/// One shard's own figures in a merged test.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ShardSummary {
+    /// Which shard it is.
+    pub shard: Share,
+    /// The id of its own run.
+    pub run: String,
+    /// Whether it is in the total. A repeated or mismatched shard is not.
+    pub counted: bool,
+    /// The reason codes of what is wrong with it.
+    pub faults: Vec<String>,
+    /// Its steps.
+    pub all: Figures,
+    /// Its deliveries, if it tracked any.
+    pub delivery: Option<Figures>,
+    /// How well it kept up.
+    pub generator: GeneratorHealth,
 }

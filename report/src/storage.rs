@@ -7,14 +7,14 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use super::{Header, Run};
 use crate::error::refuse;
+use crate::model::Header;
 use crate::record::{Journal, check_format};
 use crate::text::read_bytes;
 use crate::{Error, Result};
 
-pub(super) const HEADER: &str = "header.json";
-pub(super) const RESULT: &str = "run.json";
+pub(crate) const HEADER: &str = "header.json";
+pub(crate) const RESULT: &str = "run.json";
 /// The name of a test's journal within its subfolder.
 pub const JOURNAL: &str = "record.jsonl";
 
@@ -26,14 +26,14 @@ pub fn runs_root() -> PathBuf {
 }
 
 /// The root of the Cargo workspace, or the working directory outside one.
-pub(super) fn workspace() -> PathBuf {
+pub(crate) fn workspace() -> PathBuf {
     // Cargo runs a test in its package's folder, and keeps its lock file beside `target`.
     let here = std::env::current_dir().unwrap_or_default();
     here.ancestors().find(|folder| folder.join("Cargo.lock").exists()).unwrap_or(&here).to_owned()
 }
 
 /// The run under `root` that started last.
-pub(super) fn latest(root: &Path) -> Result<RunFolder> {
+pub(crate) fn latest(root: &Path) -> Result<RunFolder> {
     let folders = fs::read_dir(root).into_iter().flatten().flatten();
     let runs = folders.filter_map(|entry| RunFolder::open(&entry.path()).ok());
     runs.max_by_key(|run| run.header.started)
@@ -109,39 +109,21 @@ impl RunFolder {
         Ok(folder)
     }
 
-    /// Reads and judges every test.
-    pub fn load(&self) -> Result<Run> {
+    /// Each test's journal.
+    pub(crate) fn journals(&self) -> Result<Vec<Journal>> {
         let entries = fs::read_dir(&self.path).map_err(Error::at(&self.path))?.flatten();
         let files = entries.map(|entry| entry.path().join(JOURNAL)).filter(|file| file.exists());
-        Run::judge(self.header.clone(), files.map(Journal::File))
+        Ok(files.map(Journal::File).collect())
     }
 
-    /// Judges every test again, and brings `run.json` and the reports up to date.
-    pub fn rebuild(&self) -> Result<Run> {
-        self.make(false)
-    }
-
-    /// The same, but also replaces the files that seem up to date.
-    pub fn rebuild_all(&self) -> Result<Run> {
-        self.make(true)
-    }
-
-    fn make(&self, all: bool) -> Result<Run> {
-        let _lock = lock(&self.path)?;
-        let run = self.load()?;
-        self.write_json(RESULT, &run.result)?;
-        self.write_reports(&run, all)?;
-        Ok(run)
-    }
-
-    fn write_json(&self, name: &str, value: &impl Serialize) -> Result<()> {
+    pub(crate) fn write_json(&self, name: &str, value: &impl Serialize) -> Result<()> {
         self.write(name, |file| {
             serde_json::to_writer_pretty(&mut *file, value)?;
             file.write_all(b"\n")
         })
     }
 
-    pub(super) fn write(
+    pub(crate) fn write(
         &self,
         name: &str,
         fill: impl FnOnce(&mut dyn Write) -> io::Result<()>,
@@ -166,7 +148,8 @@ pub(crate) fn replace(
     replace().map_err(Error::at(path))
 }
 
-fn lock(folder: &Path) -> Result<File> {
+/// Keeps other processes from writing to the folder until the handle is dropped.
+pub(crate) fn lock(folder: &Path) -> Result<File> {
     let handle = File::open(folder).map_err(Error::at(folder))?;
     handle.lock().map_err(Error::at(folder))?;
     Ok(handle)
