@@ -1,14 +1,20 @@
 //! A gateway connection. It keeps itself alive, and reports what goes wrong on it as findings.
 
 use std::collections::VecDeque;
-use std::time::{Duration, Instant};
+use std::pin::Pin;
+use std::task::{self, Poll, ready};
+use std::time::Duration;
 
 use agentwire::{ClientFrame, Identify, Problem, ServerFrame, path};
-use futures_util::{SinkExt, StreamExt};
 use perfkit::report::text::excerpt;
-use perfkit::{Context, Failure, Message, Result, Test, WebSocket, bail, ensure, redact};
+use perfkit::{
+    Context, Failure, Listener, Message, Receipt, Result, Socket, Test, anyhow, bail, ensure,
+    redact,
+};
 use tokio::sync::{mpsc, oneshot};
-use tokio::time::{MissedTickBehavior, interval_at, timeout};
+use tokio::time::{
+    Instant, Interval, MissedTickBehavior, Sleep, interval_at, sleep_until, timeout,
+};
 
 use crate::Client;
 
@@ -34,26 +40,22 @@ impl Gateway {
         test: &Test,
         client: &Client,
         consumer: Option<&str>,
-        listener: impl FnMut(ServerFrame, Instant) -> bool + 'static,
+        listener: impl FnMut(ServerFrame, Receipt) -> bool + 'static,
     ) -> Self {
         let (commands, inbox) = mpsc::unbounded_channel();
         let opened = timeout(PATIENCE, open(client, consumer)).await.context("no answer in time");
         match opened.flatten() {
-            Ok((socket, heartbeat)) => {
+            Ok((mut socket, heartbeat)) => {
                 let (test, name) = (test.clone(), client.name.clone());
-                let beats = Beats::default();
-                let connection = Connection { test, name, socket, listener, beats };
-                tokio::task::spawn_local(connection.serve(inbox, heartbeat));
+                let beats = Beats::every(heartbeat);
+                let mut connection = Connection { test, name, listener, inbox, beats };
+                tokio::task::spawn_local(async move {
+                    if let Err(error) = socket.listen(&mut connection).await {
+                        report(&connection.test, &connection.name, "lost its connection", &error);
+                    }
+                });
             }
-            Err(error) => {
-                let message = format!("{} could not connect: {error:#}", client.name);
-                // `missed` is the generator running out of descriptors or ports.
-                if error.downcast_ref::<Failure>().is_some_and(|f| f.code() == "missed") {
-                    test.invalid("connection", message);
-                } else {
-                    test.finding("connection", message);
-                }
-            }
+            Err(error) => report(test, &client.name, "could not connect", &error),
         }
         Self(commands)
     }
@@ -70,9 +72,9 @@ impl Gateway {
     }
 }
 
-async fn open(client: &Client, consumer: Option<&str>) -> Result<(WebSocket, Duration)> {
+async fn open(client: &Client, consumer: Option<&str>) -> Result<(Socket, Duration)> {
     let endpoint = &client.api.endpoint;
-    let mut socket = endpoint.ws(path::GATEWAY).connect().await?;
+    let mut socket = Socket::open(&endpoint.ws(path::GATEWAY)).await?;
     let ServerFrame::Hello(hello) = greeting(&mut socket).await? else {
         bail!("the first frame is not hello");
     };
@@ -82,7 +84,7 @@ async fn open(client: &Client, consumer: Option<&str>) -> Result<(WebSocket, Dur
         proof: client.dpop.proof("GET", &endpoint.url(path::GATEWAY), Some(&hello.nonce))?,
         consumer: consumer.map(str::to_owned),
     };
-    write(&mut socket, &ClientFrame::Identify(identify)).await?;
+    socket.send(encode(&ClientFrame::Identify(identify))?).await?;
     match greeting(&mut socket).await? {
         ServerFrame::Ready { principal_id } if principal_id == client.id => {
             Ok((socket, hello.heartbeat_interval))
@@ -91,37 +93,43 @@ async fn open(client: &Client, consumer: Option<&str>) -> Result<(WebSocket, Dur
     }
 }
 
-async fn greeting(socket: &mut WebSocket) -> Result<ServerFrame> {
-    match serde_json::from_slice(&read(socket).await?.into_data())? {
+async fn greeting(socket: &mut Socket) -> Result<ServerFrame> {
+    match serde_json::from_slice(&socket.receive().await?.0.into_data())? {
         ServerFrame::Error(Problem { code, message }) => bail!("{code}: {message}"),
         frame => Ok(frame),
     }
 }
 
-async fn read(socket: &mut WebSocket) -> Result<Message> {
-    loop {
-        match socket.next().await.transpose()? {
-            None | Some(Message::Close(_)) => bail!("the server closed it"),
-            Some(Message::Ping(_) | Message::Pong(_)) => {}
-            Some(message) => return Ok(message),
-        }
+fn encode(frame: &ClientFrame) -> Result<Message> {
+    Ok(Message::text(serde_json::to_string(frame)?))
+}
+
+fn report(test: &Test, name: &str, what: &str, error: &perfkit::Error) {
+    let message = format!("{name} {what}: {error:#}");
+    if error.downcast_ref().is_some_and(Failure::is_generator_caused) {
+        test.invalid("connection", message);
+    } else {
+        test.finding("connection", message);
     }
 }
 
-async fn write(socket: &mut WebSocket, frame: &ClientFrame) -> Result<()> {
-    Ok(socket.send(Message::text(serde_json::to_string(frame)?)).await?)
-}
-
-#[derive(Default)]
 struct Beats {
+    ticks: Interval,
     answered: u64,
     /// Heartbeats in flight: when each is overdue, and who waits for its answer.
-    awaited: VecDeque<(Instant, Option<oneshot::Sender<()>>)>,
+    awaited: VecDeque<(Pin<Box<Sleep>>, Option<oneshot::Sender<()>>)>,
 }
 
 impl Beats {
+    fn every(interval: Duration) -> Self {
+        // Clients that connected together must not all beat together.
+        let mut ticks = interval_at(Instant::now() + interval.mul_f64(fastrand::f64()), interval);
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        Self { ticks, answered: 0, awaited: VecDeque::new() }
+    }
+
     fn next(&mut self, waiter: Option<oneshot::Sender<()>>) -> ClientFrame {
-        self.awaited.push_back((Instant::now() + PATIENCE, waiter));
+        self.awaited.push_back((Box::pin(sleep_until(Instant::now() + PATIENCE)), waiter));
         ClientFrame::Heartbeat { beat: self.answered + self.awaited.len() as u64 }
     }
 
@@ -135,62 +143,44 @@ impl Beats {
         true
     }
 
-    async fn overdue(&self) {
-        match self.awaited.front() {
-            Some(&(due, _)) => tokio::time::sleep_until(due.into()).await,
-            None => std::future::pending().await,
+    /// The next heartbeat that is due, or an error once one has gone unanswered for too long.
+    fn poll_due(&mut self, context: &mut task::Context<'_>) -> Poll<Result<ClientFrame>> {
+        let oldest = self.awaited.front_mut();
+        if oldest.is_some_and(|(overdue, _)| overdue.as_mut().poll(context).is_ready()) {
+            return Poll::Ready(Err(anyhow!("a heartbeat had no answer in {PATIENCE:?}")));
         }
+        ready!(self.ticks.poll_tick(context));
+        Poll::Ready(Ok(self.next(None)))
     }
 }
 
 struct Connection<L> {
     test: Test,
     name: String,
-    socket: WebSocket,
     listener: L,
+    inbox: mpsc::UnboundedReceiver<Command>,
     beats: Beats,
 }
 
-impl<L: FnMut(ServerFrame, Instant) -> bool> Connection<L> {
-    async fn serve(mut self, inbox: mpsc::UnboundedReceiver<Command>, heartbeat: Duration) {
-        if let Err(error) = self.converse(inbox, heartbeat).await {
-            self.test.finding(
-                "connection",
-                format_args!("{} lost its connection: {error:#}", self.name),
-            );
-        }
+impl<L: FnMut(ServerFrame, Receipt) -> bool> Listener for Connection<L> {
+    fn receive(&mut self, message: Message, receipt: Receipt, _: &mut Vec<Message>) -> Result<()> {
+        self.take(&message, receipt);
+        Ok(())
     }
 
-    async fn converse(
-        &mut self,
-        mut inbox: mpsc::UnboundedReceiver<Command>,
-        heartbeat: Duration,
-    ) -> Result<()> {
-        // Clients that connected together must not all beat together.
-        let first = Instant::now() + heartbeat.mul_f64(fastrand::f64());
-        let mut ticks = interval_at(first.into(), heartbeat);
-        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        loop {
-            let frame = tokio::select! {
-                biased;
-                message = read(&mut self.socket) => {
-                    self.take(Instant::now(), &message?);
-                    continue;
-                }
-                command = inbox.recv() => match command {
-                    Some(Command::Send(frame)) => frame,
-                    Some(Command::Beat(waiter)) => self.beats.next(Some(waiter)),
-                    None => return Ok(()),
-                },
-                _ = ticks.tick() => self.beats.next(None),
-                () = self.beats.overdue() => bail!("a heartbeat had no answer in {PATIENCE:?}"),
-            };
-            let written = timeout(PATIENCE, write(&mut self.socket, &frame)).await;
-            written.context("the server stopped reading")??;
-        }
+    fn poll_send(&mut self, context: &mut task::Context<'_>) -> Poll<Result<Option<Message>>> {
+        let frame = match self.inbox.poll_recv(context) {
+            Poll::Ready(Some(Command::Send(frame))) => frame,
+            Poll::Ready(Some(Command::Beat(waiter))) => self.beats.next(Some(waiter)),
+            Poll::Ready(None) => return Poll::Ready(Ok(None)),
+            Poll::Pending => ready!(self.beats.poll_due(context))?,
+        };
+        Poll::Ready(encode(&frame).map(Some))
     }
+}
 
-    fn take(&mut self, at: Instant, message: &Message) {
+impl<L: FnMut(ServerFrame, Receipt) -> bool> Connection<L> {
+    fn take(&mut self, message: &Message, receipt: Receipt) {
         let Self { test, name, .. } = self;
         let Message::Text(text) = message else {
             return test.finding("contract", format_args!("{name} was sent a binary frame"));
@@ -202,7 +192,7 @@ impl<L: FnMut(ServerFrame, Instant) -> bool> Connection<L> {
                 return test.finding(gate, format_args!("{name} was sent an error, {said}"));
             }
             Ok(ServerFrame::HeartbeatAck { beat }) if self.beats.answer(beat) => return,
-            Ok(frame) => match (self.listener)(frame, at) {
+            Ok(frame) => match (self.listener)(frame, receipt) {
                 true => return,
                 false => "not meant for it".to_owned(),
             },

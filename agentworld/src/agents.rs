@@ -25,13 +25,18 @@ impl<'a> Agents<'a> {
         let recipients: Vec<_> = cast.agents.iter().map(|a| tracker.recipient(&a.name)).collect();
         let audiences: Vec<_> = recipients.iter().map(|one| tracker.audience([one])).collect();
         let connect = |(agent, recipient): (_, Recipient)| {
-            Adapter::connect(test, agent, Runs::Finish, move |invocation: &Invocation, at| {
-                let receipt = Receipt::at(at).stamped(clock.local(invocation.occurred_at.into()));
-                recipient.receive(
-                    invocation.message_id.as_str(),
-                    receipt.sequence(invocation.event_seq),
-                );
-            })
+            Adapter::connect(
+                test,
+                agent,
+                Runs::Finish,
+                move |invocation: &Invocation, receipt: Receipt| {
+                    let receipt = receipt.stamped(clock.local(invocation.occurred_at.into()));
+                    recipient.receive(
+                        invocation.message_id.as_str(),
+                        receipt.sequence(invocation.event_seq),
+                    );
+                },
+            )
         };
         let adapters = join_all(cast.agents.iter().zip(recipients).map(connect)).await;
         let chatter = Chatter::tracked(world, &tracker, move |turn| match turn {

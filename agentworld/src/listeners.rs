@@ -3,7 +3,7 @@
 use agentclient::{Client, Gateway};
 use agentwire::ServerFrame;
 use futures_util::future::join_all;
-use perfkit::{Audience, Receipt, Recipient, Tracker};
+use perfkit::{Audience, Recipient, Tracker};
 
 use crate::{Chatter, World, few_at_once, gates};
 
@@ -26,9 +26,9 @@ impl<'a> Listeners<'a> {
             cast.listeners.iter().map(|p| tracker.recipient(&p.name)).collect();
         let everyone = tracker.audience(&recipients);
         let connect = |(person, recipient): (&'a Client, Recipient)| {
-            Gateway::connect(test, person, None, move |frame, at| {
+            Gateway::connect(test, person, None, move |frame, receipt| {
                 let ServerFrame::MessageCreated(event) = frame else { return false };
-                let receipt = Receipt::at(at).sequence(event.event_seq);
+                let receipt = receipt.sequence(event.event_seq);
                 recipient.receive(event.message.message_id.as_str(), receipt);
                 true
             })

@@ -1,6 +1,6 @@
 //! A person who watches one run.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use agentclient::{Client, Gateway};
 use agentpath::{Seen, View};
@@ -48,7 +48,9 @@ impl Viewer {
             recipient,
             view: shown,
         };
-        let gateway = Gateway::connect(test, person, None, move |f, at| screen.hear(f, at)).await;
+        let gateway =
+            Gateway::connect(test, person, None, move |frame, receipt| screen.hear(frame, receipt))
+                .await;
         gateway.send(ClientFrame::RunFocus { run_id: run.clone() });
         if tokio::time::timeout(patience, view.wait_for(Option::is_some)).await.is_err() {
             test.finding("lost", format_args!("the snapshot of {run} never reached {name}"));
@@ -72,7 +74,7 @@ impl Viewer {
 }
 
 impl Screen {
-    fn hear(&self, frame: ServerFrame, at: Instant) -> bool {
+    fn hear(&self, frame: ServerFrame, receipt: Receipt) -> bool {
         match frame {
             ServerFrame::MessageCreated(_) => true,
             ServerFrame::RunSnapshot(run) if run.run_id == self.run => {
@@ -84,20 +86,20 @@ impl Screen {
             }
             ServerFrame::RunUpdated(update) if update.run_id == self.run => {
                 self.view.send_if_modified(|view| {
-                    view.as_mut().map(|view| self.apply(view, &update, at)).is_some()
+                    view.as_mut().map(|view| self.apply(view, &update, receipt)).is_some()
                 })
             }
             _ => false,
         }
     }
 
-    fn apply(&self, view: &mut View, update: &RunUpdated, at: Instant) {
+    fn apply(&self, view: &mut View, update: &RunUpdated, receipt: Receipt) {
         let (has, RunUpdated { base_version, version, .. }) = (view.version(), update);
         match view.update(update) {
             Seen::Lifted(versions) => {
                 // The range is the server's word: a false one must not keep this thread busy.
                 for version in versions.take(LONGEST_JUMP) {
-                    self.recipient.receive(version_id(&self.run, version), Receipt::at(at));
+                    self.recipient.receive(version_id(&self.run, version), receipt);
                 }
             }
             Seen::Stale => {}

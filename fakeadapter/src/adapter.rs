@@ -2,12 +2,11 @@
 
 use std::collections::BTreeSet;
 use std::rc::Rc;
-use std::time::Instant;
 
 use agentclient::{CallError, Client, Gateway};
 use agentpath::constants::CONSUMER;
 use agentwire::{ClientFrame, Invocation, RunId, RunState, ServerFrame};
-use perfkit::{Result, Test};
+use perfkit::{Receipt, Result, Test};
 use tokio::sync::{mpsc, watch};
 use tokio::task::spawn_local;
 
@@ -47,14 +46,14 @@ impl Adapter {
         test: &Test,
         agent: &Client,
         runs: Runs,
-        observe: impl Fn(&Invocation, Instant) + 'static,
+        observe: impl Fn(&Invocation, Receipt) + 'static,
     ) -> Self {
         let (queue, invocations) = mpsc::unbounded_channel();
         let progress = watch::Sender::new(Progress::default());
         let counter = progress.clone();
-        let listener = move |frame, at| {
+        let listener = move |frame, receipt| {
             let ServerFrame::Invocation(invocation) = frame else { return false };
-            observe(&invocation, at);
+            observe(&invocation, receipt);
             counter.send_modify(|progress| progress.received += 1);
             queue.send(invocation).is_ok()
         };

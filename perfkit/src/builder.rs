@@ -3,14 +3,14 @@
 use crate::report;
 
 pub(crate) trait Builder: Sized {
-    /// Where the first mistake is kept.
-    fn mistake(&mut self) -> &mut Option<report::Error>;
+    /// Where the first error is kept.
+    fn deferred_error(&mut self) -> &mut Option<report::Error>;
 
-    /// Assigns a good value, or keeps the mistake unless there was an earlier one.
+    /// Assigns a good value, or keeps the error unless there was an earlier one.
     fn set<V>(mut self, value: report::Result<V>, assign: impl FnOnce(&mut Self, V)) -> Self {
         match value {
             Ok(value) => assign(&mut self, value),
-            Err(mistake) => drop(self.mistake().get_or_insert(mistake)),
+            Err(error) => drop(self.deferred_error().get_or_insert(error)),
         }
         self
     }

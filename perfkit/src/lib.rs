@@ -26,47 +26,50 @@
 //! | time work that is submitted and polled for | [`Job`] |
 //! | send requests | [`Request`], [`Mix`], [`Generated`], [`Data`] |
 //! | time an answer that is streamed | [`Events`] |
-//! | run a flow, or anything else that is async | [`Flow`], or a closure over a [`User`] |
-//! | time delivery to other connections | [`Fanout`], or a [`Tracker`] for a protocol of your own |
+//! | run a flow, or anything else that is async | [`Flow`], a closure over a [`User`], or a [`Step`] of your own |
+//! | time delivery to other connections | [`Fanout`], or a [`Tracker`] and a [`Socket`] for a protocol of your own |
 //! | report what only you can judge | [`Test::finding`], [`Test::measure`] |
 
 mod builder;
 mod clock;
 mod crypto;
-#[cfg(feature = "database")]
-mod database;
+mod data;
 mod delivery;
 mod dpop;
-mod fanout;
+mod engine;
 mod harness;
 mod http;
-mod load;
+mod journey;
+mod json;
+mod net;
 mod recorder;
 mod secrets;
 mod sent_words;
-mod server;
+mod socket;
+mod sys;
+mod template;
 
 pub use anyhow::{Context, Error, Result, anyhow, bail, ensure};
 pub use clock::Clock;
 pub use crypto::SelfSigned;
-#[cfg(feature = "database")]
-pub use database::Database;
-pub use delivery::{Audience, Publication, Receipt, Recipient, Tracker};
+pub use data::Data;
+pub use delivery::{Audience, Presence, Publication, Receipt, Recipient, Tracker};
 pub use dpop::{Dpop, DpopKey};
-pub use fanout::{Fanout, Subscription};
-pub use harness::{Session, Suite, Test};
-pub use http::{
-    Capture, Data, Endpoint, Event, Events, Flow, Generated, Mix, Request, Response, Trust,
-    Variables, WebSocket,
-};
-pub use load::{Arrival, Capacity, Failure, Job, Load, LoadResult, Step, User};
+pub use engine::{Arrival, Failure, Step, User};
+#[cfg(feature = "database")]
+pub use harness::Database;
+pub use harness::{Capacity, Load, LoadResult, Running, Server, Session, Suite, Test};
+pub use http::{Capture, Endpoint, Event, Events, Generated, Mix, Request, Response, Target};
+pub use journey::{Flow, Job};
+pub use net::Trust;
 pub use perfkit_report as report;
 pub use perfkit_report::judge::Verdict;
 pub use perfkit_report::profile::Profile;
 pub use perfkit_report::rule::Abort;
 pub use perfkit_report::units::Quantity;
 pub use secrets::redact;
-pub use server::{Running, Server};
+pub use socket::{Fanout, Listener, Socket, Subscription, WebSocket};
+pub use template::Variables;
 pub use tokio_tungstenite::tungstenite::Message;
 
 /// All that most tests need.

@@ -7,13 +7,17 @@ use std::collections::BTreeSet;
 use std::sync::{LazyLock, Mutex};
 
 use aho_corasick::{AhoCorasick, MatchKind};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC};
 
 use crate::lock;
 
 pub(crate) const MASK: &str = "***";
+/// What is percent-encoded in a value: all but the characters that mean nothing anywhere in a URL.
+pub(crate) const RESERVED: &AsciiSet =
+    &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 /// Masking `1` or `on` would hide nothing, and would wreck every message.
 const SHORTEST: usize = 4;
-const MOST: usize = 100_000;
+const MAX: usize = 100_000;
 
 struct Known {
     values: BTreeSet<String>,
@@ -51,7 +55,7 @@ fn forms(value: &str) -> impl Iterator<Item = String> {
     let last_word = value.split_once(' ').map(|(_, rest)| rest).filter(|rest| !rest.contains(' '));
     let cookies = value.split(';').filter_map(|pair| Some(pair.split_once('=')?.1));
     let decoded = percent_encoding::percent_decode_str(value).decode_utf8_lossy().into_owned();
-    let encoded = percent_encoding::utf8_percent_encode(value, crate::http::RESERVED).to_string();
+    let encoded = percent_encoding::utf8_percent_encode(value, RESERVED).to_string();
     let quoted = serde_json::Value::from(value).to_string();
     let escaped = [decoded, encoded, quoted[1..quoted.len() - 1].to_owned()];
     let plain = [value].into_iter().chain(last_word).chain(cookies).map(str::to_owned);
@@ -69,7 +73,7 @@ pub(crate) fn random<const N: usize>() -> crate::Result<[u8; N]> {
 pub(crate) fn keep(value: &str) {
     let mut known = lock(&KNOWN);
     for form in forms(value) {
-        if known.values.len() < MOST && known.values.insert(form) {
+        if known.values.len() < MAX && known.values.insert(form) {
             known.finder = None;
         }
     }

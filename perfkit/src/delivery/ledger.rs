@@ -1,21 +1,23 @@
-//! Who is owed what. This is pure: times are given to it, as nanoseconds from the load's start.
+//! Who must, may or must not receive what. This is pure: times are given to it, as nanoseconds
+//! from the load's start.
 
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use super::findings::Findings;
+use super::membership::{Membership, Presence};
 use super::order::SocketOrder;
-use super::past::{Past, Settled};
+use super::past::Past;
 use crate::recorder::{Outcome, Sample, SeriesId};
-use crate::report::record::Class;
+use crate::report::record::{Blame, Class};
 use crate::report::text::excerpt;
 
-const MOST_EARLY: usize = 200_000;
-const MOST_DESCRIBED: u64 = 10;
+const MAX_EARLY: usize = 200_000;
 /// How long past its timeout a settled publication is remembered.
 const REMEMBERED_FOR: u64 = 20_000_000_000;
 
-const REFUSED: &str = "reached {}, though it was refused";
+const REJECTED: &str = "reached {}, though it was refused";
 const STRANGER: &str = "reached {}, who was not to receive it";
 const TWICE: &str = "reached {} more than once";
 
@@ -29,9 +31,14 @@ pub(super) struct Series {
     pub before_stamp: SeriesId,
 }
 
+/// A publication, as its publisher knows it.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Sent {
+    /// Its number among the tracker's publications, and how many ledgers have some of its audience.
+    pub serial: u64,
+    pub ledgers: u16,
     pub due: u64,
+    /// How late the generator was in sending it.
     pub lag: u64,
     pub segment: u16,
     pub measured: bool,
@@ -41,10 +48,13 @@ pub(super) struct Sent {
     pub order: Option<(u32, u64)>,
 }
 
+/// One receipt.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Seen {
     pub recipient: u32,
     pub at: u64,
+    /// How much too late the generator may have made `at`.
+    pub lag: u64,
     /// Another clock's stamp, which may lie before the load's start.
     pub stamped: Option<i64>,
     pub sequence: Option<u64>,
@@ -55,28 +65,44 @@ pub(super) struct Seen {
 pub(super) enum Reply {
     Awaited,
     Accepted,
-    Refused,
+    Rejected,
     /// It timed out or the connection broke: it may arrive, at most once.
     Unknown,
 }
 
-struct Owed {
-    sent: Sent,
-    reply: Reply,
-    /// Recipients in rising order, and which of them have it.
-    audience: Arc<[u32]>,
-    has: Vec<bool>,
-    received: u32,
-    missing: u32,
-    slowest: Sample,
+/// Where one member of an audience stands with one publication.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Standing {
+    Owed,
+    /// It was not a member all along, so whether it may receive this depends on when it was one.
+    NotOwed,
+    Received,
 }
 
-/// Findings of one code, with the first few in words.
-#[derive(Debug, Default)]
-pub(super) struct Found {
-    pub count: u64,
-    pub described: Vec<String>,
-    total: u64,
+/// A publication and those of its audience that belong to this ledger.
+pub(super) struct Account {
+    pub sent: Sent,
+    reply: Reply,
+    /// Recipients in rising order, and where each stands. Once all have it, `copies` is emptied.
+    audience: Arc<[u32]>,
+    pub copies: Vec<Standing>,
+    settled_at: u64,
+}
+
+struct Open {
+    account: Account,
+    missing: u32,
+    /// The slowest of the deliveries that were owed.
+    slowest: Option<Sample>,
+}
+
+struct Member {
+    name: String,
+    highest_sequence: u64,
+    /// Only a recipient whose presence has ever changed has one.
+    membership: Option<Box<Membership>>,
+    /// Whether the generator cut it off, so that what it misses is not the server's doing.
+    cut_by_generator: bool,
 }
 
 #[derive(Default)]
@@ -84,11 +110,13 @@ pub(super) struct Ledger {
     pub series: Series,
     pub timeout: u64,
     pub samples: Vec<Sample>,
-    pub found: FxHashMap<&'static str, Found>,
+    /// For each publication that has ended here: its last delivery or its loss, if it has either.
+    pub lasts: Vec<(Sent, Option<Sample>)>,
+    pub findings: Findings,
     pub most_negative: Option<u64>,
-    /// Each recipient's name, and the highest sequence number that it has seen.
-    recipients: Vec<(String, u64)>,
-    owed: FxHashMap<Box<[u8]>, Owed>,
+    members: Vec<Member>,
+    has_memberships: bool,
+    open: FxHashMap<Box<[u8]>, Open>,
     /// Receipts whose publication is not known yet, as when the reply names its id.
     early: FxHashMap<Box<[u8]>, Vec<Seen>>,
     early_count: usize,
@@ -97,121 +125,137 @@ pub(super) struct Ledger {
 }
 
 impl Ledger {
-    pub fn add_recipient(&mut self, name: String) -> u32 {
-        self.recipients.push((name, 0));
-        self.recipients.len() as u32 - 1
+    /// Adds a recipient. They are numbered from 0 in the order of these calls.
+    pub fn add_recipient(&mut self, name: String) {
+        let member =
+            Member { name, highest_sequence: 0, membership: None, cut_by_generator: false };
+        self.members.push(member);
+    }
+
+    pub fn blame_generator_for(&mut self, recipient: u32) {
+        self.members[recipient as usize].cut_by_generator = true;
+    }
+
+    pub fn set_presence(&mut self, recipient: u32, presence: Presence, at: u64) {
+        let horizon = at.saturating_sub(self.timeout + REMEMBERED_FOR);
+        let membership = self.members[recipient as usize].membership.get_or_insert_default();
+        membership.change(presence, at, horizon);
+        self.has_memberships = true;
+        if presence == Presence::Present {
+            return;
+        }
+        // What had timed out by then stays owed. The rest overlaps the leaving.
+        let mut complete = Vec::new();
+        for (id, open) in &mut self.open {
+            if let Some(place) = open.account.place(recipient)
+                && open.account.copies[place] == Standing::Owed
+                && at < open.account.sent.deadline(self.timeout)
+            {
+                (open.account.copies[place], open.missing) = (Standing::NotOwed, open.missing - 1);
+                complete.extend((open.missing == 0).then(|| id.clone()));
+            }
+        }
+        complete.iter().for_each(|id| self.settle_if_complete(id, at));
     }
 
     fn find(&mut self, code: &'static str, count: u64, id: &[u8], recipient: u32, what: &str) {
-        let found = self.found.entry(code).or_default();
-        if found.total < MOST_DESCRIBED {
-            let (id, who) = (
-                excerpt(&String::from_utf8_lossy(id), 200),
-                &self.recipients[recipient as usize].0,
-            );
-            found.described.push(format!("{id} {}", what.replace("{}", who)));
-        }
-        found.count += count;
-        found.total += 1;
+        let member = &self.members[recipient as usize];
+        let own = code == "lost" && member.cut_by_generator;
+        self.findings.add(code, if own { Blame::Generator } else { Blame::Server }, count, || {
+            let id = excerpt(&String::from_utf8_lossy(id), 200);
+            format!("{id} {}", what.replace("{}", &member.name))
+        });
     }
 
     pub fn publish(&mut self, id: &[u8], audience: Arc<[u32]>, sent: Sent) {
-        let excepted = sent.except.is_some_and(|except| audience.binary_search(&except).is_ok());
-        let (missing, has) =
-            (audience.len() as u32 - u32::from(excepted), vec![false; audience.len()]);
-        let owed = Owed {
-            sent,
-            reply: Reply::Awaited,
-            audience,
-            has,
-            received: 0,
-            missing,
-            slowest: Sample::default(),
+        let copy = |recipient: &u32| {
+            let is_absent = || {
+                let membership = self.members[*recipient as usize].membership.as_ref();
+                membership.is_some_and(|membership| !membership.covers(sent.at()))
+            };
+            let not_owed = sent.except == Some(*recipient) || (self.has_memberships && is_absent());
+            if not_owed { Standing::NotOwed } else { Standing::Owed }
         };
-        self.order.open(sent.order);
-        if let Some(first) = self.owed.insert(id.into(), owed) {
-            let someone = first.audience.first().copied();
-            someone.into_iter().for_each(|who| {
-                self.find("duplicate", 1, id, who, "was published twice under one id")
-            });
+        let copies = Vec::from_iter(audience.iter().map(copy));
+        let missing = copies.iter().filter(|copy| **copy == Standing::Owed).count() as u32;
+        let account =
+            Account { sent, reply: Reply::Awaited, audience, copies, settled_at: u64::MAX };
+        if let Some(someone) =
+            self.open.get(id).map(|first| first.account.audience.first().copied())
+        {
+            self.settle(id, sent.at());
+            let what = "was published twice under one id";
+            someone.into_iter().for_each(|who| self.find("duplicate", 1, id, who, what));
         }
+        self.order.open(sent.order);
+        self.open.insert(id.into(), Open { account, missing, slowest: None });
         for seen in self.early.remove(id).unwrap_or_default() {
             self.early_count -= 1;
             self.deliver(id, seen);
         }
     }
 
-    pub fn reply(&mut self, id: &[u8], reply: Reply) {
-        let Some(owed) = self.owed.get_mut(id) else { return };
-        owed.reply = reply;
-        if reply == Reply::Refused {
-            let (count, first) =
-                (owed.received, owed.has.iter().position(|has| *has).map(|at| owed.audience[at]));
-            first
-                .into_iter()
-                .for_each(|who| self.find("unexpected", count.into(), id, who, REFUSED));
-            self.settle(id);
-        } else if owed.missing == 0 {
-            self.settle(id);
+    pub fn reply(&mut self, id: &[u8], reply: Reply, at: u64) {
+        let Some(Open { account, .. }) = self.open.get_mut(id) else { return };
+        account.reply = reply;
+        if reply != Reply::Rejected {
+            return self.settle_if_complete(id, at);
         }
+        let received = Vec::from_iter(account.with(Standing::Received));
+        if let Some(first) = received.first() {
+            self.find("unexpected", received.len() as u64, id, *first, REJECTED);
+        }
+        self.settle(id, at);
     }
 
+    #[inline]
     pub fn receive(&mut self, id: &[u8], seen: Seen) {
-        if !self.deliver(id, seen) {
-            return;
-        }
-        let highest = &mut self.recipients[seen.recipient as usize].1;
+        let (true, Some(sequence)) = (self.deliver(id, seen), seen.sequence) else { return };
+        let highest = &mut self.members[seen.recipient as usize].highest_sequence;
         // Several ids may share a frame, and so a sequence number.
-        match seen.sequence {
-            Some(sequence) if sequence < *highest => {
-                let what = format!("reached {{}} with sequence number {sequence}, after {highest}");
-                self.find("out-of-order", 1, id, seen.recipient, &what);
-            }
-            sequence => *highest = sequence.unwrap_or(*highest),
+        if sequence < *highest {
+            let what = format!("reached {{}} with sequence number {sequence}, after {highest}");
+            return self.find("out-of-order", 1, id, seen.recipient, &what);
         }
+        *highest = sequence;
     }
 
     /// Says whether the receipt is new, as far as is known.
     fn deliver(&mut self, id: &[u8], seen: Seen) -> bool {
-        let Some(owed) = self.owed.get_mut(id) else { return self.stray(id, seen) };
-        if owed.reply == Reply::Accepted && seen.at > owed.sent.due + self.timeout {
+        let Some(open) = self.open.get_mut(id) else { return self.stray(id, seen) };
+        let Account { sent, reply, .. } = open.account;
+        if reply == Reply::Accepted
+            && seen.at.saturating_sub(seen.lag) > sent.deadline(self.timeout)
+        {
             self.give_up(id, seen.at);
             return self.stray(id, seen);
         }
-        let Some(place) = owed.sent.place(&owed.audience, seen.recipient) else {
-            self.find("unexpected", 1, id, seen.recipient, STRANGER);
-            return false;
+        let was_owed = match open.account.take_copy(seen.recipient, &self.members) {
+            Ok(was_owed) => was_owed,
+            Err((code, what)) => {
+                self.find(code, 1, id, seen.recipient, what);
+                return false;
+            }
         };
-        if std::mem::replace(&mut owed.has[place], true) {
-            self.find("duplicate", 1, id, seen.recipient, TWICE);
-            return false;
-        }
-        let (sent, series) = (owed.sent, self.series);
-        let latency = seen.at.saturating_sub(sent.due);
-        let from_due = Sample { end: seen.at, latency, lag: sent.lag, ..sent.sample(series.each) };
+        let from_due = sent.delivery(self.series.each, seen);
         let mut sample = from_due;
         if let Some(stamped) = seen.stamped {
             let span = (seen.at as i64).saturating_sub(stamped);
             self.most_negative = self.most_negative.max(Some(span.min(0).unsigned_abs()));
-            sample = Sample { latency: span.max(0) as u64, lag: 0, ..from_due };
-            let before = Sample {
-                series: series.before_stamp,
-                latency: latency.saturating_sub(sample.latency),
-                ..from_due
-            };
-            self.samples.extend([Sample { series: series.from_due, ..from_due }, before]);
+            sample = Sample { latency: span.max(0) as u64, lag: seen.lag, ..from_due };
+            let (series, latency) =
+                (self.series.before_stamp, from_due.latency.saturating_sub(sample.latency));
+            let before = Sample { series, latency, lag: sent.lag, ..from_due };
+            self.samples.extend([Sample { series: self.series.from_due, ..from_due }, before]);
         }
         self.samples.push(sample);
-        if sample.latency >= owed.slowest.latency {
-            owed.slowest = Sample { series: series.last, ..sample };
-        }
         let overtaken =
             seen.sequence.is_none() && self.order.is_overtaken(sent.order, seen.recipient);
-        (owed.received, owed.missing) = (owed.received + 1, owed.missing - 1);
-        if owed.missing == 0 {
-            self.samples.push(owed.slowest);
-            if owed.reply != Reply::Awaited {
-                self.settle(id);
+        if was_owed {
+            open.slowest = Some(open.slowest.map_or(sample, |slowest| slower(slowest, sample)));
+            open.missing -= 1;
+            if open.missing == 0 {
+                self.settle_if_complete(id, seen.at);
             }
         }
         if overtaken {
@@ -221,9 +265,10 @@ impl Ledger {
         true
     }
 
+    /// Takes a receipt of a publication that is not open.
     fn stray(&mut self, id: &[u8], seen: Seen) -> bool {
-        let Some(Settled { sent, reply, audience, has }) = self.past.get(id) else {
-            if self.early_count >= MOST_EARLY {
+        let Some(account) = self.past.get(id) else {
+            if self.early_count >= MAX_EARLY {
                 self.unpublished(id, &[seen]);
                 return false;
             }
@@ -231,27 +276,16 @@ impl Ledger {
             self.early.entry(id.into()).or_default().push(seen);
             return true;
         };
-        let (code, what) = match sent.place(audience, seen.recipient) {
-            _ if *reply == Reply::Refused => ("unexpected", REFUSED),
-            None => ("unexpected", STRANGER),
-            Some(place) if has.get_mut(place).is_none_or(|has| std::mem::replace(has, true)) => {
-                ("duplicate", TWICE)
-            }
+        match account.take_copy(seen.recipient, &self.members) {
             // It is already counted as lost.
-            Some(_) if *reply == Reply::Accepted => return false,
-            Some(_) => {
-                let latency = seen.at.saturating_sub(sent.due);
-                self.samples.push(Sample {
-                    end: seen.at,
-                    latency,
-                    lag: sent.lag,
-                    ..sent.sample(self.series.each)
-                });
-                return true;
+            Ok(true) if account.reply == Reply::Accepted => return false,
+            Ok(_) => self.samples.push(account.sent.delivery(self.series.each, seen)),
+            Err((code, what)) => {
+                self.find(code, 1, id, seen.recipient, what);
+                return false;
             }
-        };
-        self.find(code, 1, id, seen.recipient, what);
-        false
+        }
+        true
     }
 
     fn unpublished(&mut self, id: &[u8], seen: &[Seen]) {
@@ -259,57 +293,87 @@ impl Ledger {
         self.find("unexpected", seen.len() as u64, id, seen[0].recipient, what);
     }
 
-    fn settle(&mut self, id: &[u8]) {
-        if let Some(Owed { sent, reply, audience, has, missing, .. }) = self.owed.remove(id) {
-            self.order.close(sent.order);
-            self.past.keep(
-                id,
-                Settled { sent, reply, audience, has: if missing > 0 { has } else { Vec::new() } },
-            );
+    fn settle_if_complete(&mut self, id: &[u8], at: u64) {
+        let Some(Open { account, missing: 0, slowest }) = self.open.get(id) else { return };
+        // Nothing shows when the server has fanned out what nobody here was owed, or what other
+        // ledgers still wait for.
+        let is_known = slowest.is_some() && account.sent.ledgers <= 1;
+        if account.reply != Reply::Awaited {
+            self.settle(id, if is_known { at } else { account.sent.deadline(self.timeout) });
         }
     }
 
-    fn give_up(&mut self, id: &[u8], now: u64) {
-        let Some(owed) = self.owed.get(id) else { return };
-        let Owed { sent, reply, missing, .. } = *owed;
-        let lacks = |(who, has): &(&u32, &bool)| !**has && sent.except != Some(**who);
-        let first = owed.audience.iter().zip(&owed.has).find(lacks).map(|(who, _)| *who);
-        self.settle(id);
-        let (Some(who), Reply::Accepted) = (first, reply) else { return };
-        let (latency, outcome) = (now.saturating_sub(sent.due), Outcome::Failed(Class::Lost));
-        let lost = Sample { end: now, latency, outcome, ..sent.sample(self.series.last) };
-        self.samples
-            .extend([Sample { series: self.series.each, count: missing.into(), ..lost }, lost]);
-        if sent.measured {
-            self.find("lost", missing.into(), id, who, "never reached {}");
+    fn settle(&mut self, id: &[u8], settled_at: u64) {
+        let Some(Open { mut account, missing, slowest }) = self.open.remove(id) else { return };
+        self.order.close(account.sent.order);
+        let is_lost = missing > 0 && account.reply == Reply::Accepted;
+        if !account.audience.is_empty() && !is_lost {
+            let last = slowest.filter(|_| missing == 0);
+            self.lasts
+                .push((account.sent, last.map(|last| Sample { series: self.series.last, ..last })));
         }
+        let is_complete = |(recipient, copy): (&u32, &Standing)| {
+            *copy == Standing::Received || account.sent.except == Some(*recipient)
+        };
+        if account.audience.iter().zip(&account.copies).all(is_complete) {
+            account.copies = Vec::new();
+        }
+        self.past.keep(id, Account { settled_at, ..account });
+    }
+
+    fn give_up(&mut self, id: &[u8], now: u64) {
+        let Some(Open { account, .. }) = self.open.get(id) else { return };
+        let sent = account.sent;
+        let lacking = account.with(Standing::Owed).filter(|_| account.reply == Reply::Accepted);
+        let (own, servers): (Vec<_>, Vec<_>) =
+            lacking.partition(|recipient| self.members[*recipient as usize].cut_by_generator);
+        self.settle(id, now);
+        let (latency, outcome) = (now.saturating_sub(sent.due), Outcome::Failed(Class::Lost));
+        let mut last = None;
+        for (lacking, generator_caused) in [(own, true), (servers, false)] {
+            let Some(first) = lacking.first() else { continue };
+            let lost = Sample {
+                end: now,
+                latency,
+                outcome,
+                generator_caused,
+                ..sent.sample(self.series.last)
+            };
+            let count = lacking.len() as u64;
+            self.samples.push(Sample { series: self.series.each, count, ..lost });
+            last = Some(lost);
+            if sent.measured {
+                self.find("lost", count, id, *first, "never reached {}");
+            }
+        }
+        self.lasts.extend(last.map(|last| (sent, Some(last))));
     }
 
     /// Whether a delivery that must come has not come yet.
     pub fn is_waiting(&self) -> bool {
-        self.owed.values().any(|owed| owed.reply == Reply::Accepted)
+        self.open.values().any(|open| open.account.reply == Reply::Accepted)
     }
 
     /// The deliveries of the window that are neither made nor given up.
     pub fn unresolved(&self) -> u64 {
-        self.owed
-            .values()
-            .filter(|owed| owed.sent.measured)
-            .map(|owed| u64::from(owed.missing))
-            .sum()
+        let measured = self.open.values().filter(|open| open.account.sent.measured);
+        measured.map(|open| u64::from(open.missing)).sum()
     }
 
-    /// Gives up what has timed out by `now` or, at the end, all that is left.
+    /// Gives up what has timed out by `now` or, at the end, all that is left. Every receipt from
+    /// before `now` must have been given to it.
     pub fn expire(&mut self, now: u64, all: bool) {
-        let timeout = if all { 0 } else { self.timeout };
+        let timeout = self.timeout;
         // A reply that is still awaited will come: at the latest, the step's own timeout gives it.
-        let is_due =
-            |owed: &Owed| all || (owed.reply != Reply::Awaited && owed.sent.due + timeout <= now);
-        let due = self.owed.iter().filter(|(_, owed)| is_due(owed));
-        let mut expired: Vec<_> = due.map(|(id, owed)| (owed.sent.due, id.clone())).collect();
+        let is_due = |Account { reply, sent, .. }: &Account| {
+            all || (*reply != Reply::Awaited && sent.deadline(timeout) <= now)
+        };
+        let due = self.open.iter().filter(|(_, open)| is_due(&open.account));
+        let mut expired: Vec<_> =
+            due.map(|(id, open)| (open.account.sent.due, id.clone())).collect();
         expired.sort();
         expired.iter().for_each(|(_, id)| self.give_up(id, now));
-        self.past.forget_before(now.saturating_sub(self.timeout + REMEMBERED_FOR));
+        self.past.forget_before(now.saturating_sub(timeout + REMEMBERED_FOR));
         let strays: Vec<_> =
             self.early.extract_if(|_, seen| all || seen[0].at + timeout <= now).collect();
         for (id, seen) in strays {
@@ -319,13 +383,79 @@ impl Ledger {
     }
 }
 
-impl Sent {
+/// The later of two deliveries of one publication, where a loss is the latest of all. Its lag is
+/// such that the rest is the later of the two without their lags.
+pub(super) fn slower(one: Sample, other: Sample) -> Sample {
+    let rank = |sample: &Sample| {
+        let is_lost = sample.outcome != Outcome::Ok;
+        (is_lost, is_lost && !sample.generator_caused, sample.latency)
+    };
+    let unlagged = |sample: Sample| sample.latency.saturating_sub(sample.lag);
+    let slower = std::cmp::max_by_key(one, other, rank);
+    Sample { lag: slower.latency.saturating_sub(unlagged(one).max(unlagged(other))), ..slower }
+}
+
+impl Account {
     /// The recipient's place in the audience, if they are to receive this.
-    fn place(&self, audience: &[u32], recipient: u32) -> Option<usize> {
-        audience.binary_search(&recipient).ok().filter(|_| self.except != Some(recipient))
+    #[inline]
+    fn place(&self, recipient: u32) -> Option<usize> {
+        // The members of a room usually have consecutive numbers.
+        let guess = recipient.wrapping_sub(*self.audience.first()?) as usize;
+        let place = match self.audience.get(guess) {
+            Some(found) if *found == recipient => Some(guess),
+            _ => self.audience.binary_search(&recipient).ok(),
+        };
+        place.filter(|_| self.sent.except != Some(recipient))
+    }
+
+    fn with(&self, wanted: Standing) -> impl Iterator<Item = u32> {
+        let copies = self.audience.iter().zip(&self.copies);
+        copies.filter(move |(_, copy)| **copy == wanted).map(|(recipient, _)| *recipient)
+    }
+
+    /// Notes a copy at a recipient, and says whether it was owed; or gives the finding that it is.
+    #[inline]
+    fn take_copy(
+        &mut self,
+        recipient: u32,
+        members: &[Member],
+    ) -> Result<bool, (&'static str, &'static str)> {
+        if self.reply == Reply::Rejected {
+            return Err(("unexpected", REJECTED));
+        }
+        let place = self.place(recipient).ok_or(("unexpected", STRANGER))?;
+        let was_member = || {
+            let membership = members[recipient as usize].membership.as_ref();
+            membership
+                .is_some_and(|membership| membership.overlaps(self.sent.at(), self.settled_at))
+        };
+        match self.copies.get(place) {
+            None | Some(Standing::Received) => Err(("duplicate", TWICE)),
+            Some(Standing::NotOwed) if !was_member() => Err(("unexpected", STRANGER)),
+            Some(_) => {
+                Ok(std::mem::replace(&mut self.copies[place], Standing::Received) == Standing::Owed)
+            }
+        }
+    }
+}
+
+impl Sent {
+    /// When it went out.
+    fn at(&self) -> u64 {
+        self.due + self.lag
+    }
+
+    /// The server gets the whole timeout, however late the generator was.
+    fn deadline(&self, timeout: u64) -> u64 {
+        self.at() + timeout
     }
 
     fn sample(&self, series: SeriesId) -> Sample {
         Sample { due: self.due, segment: self.segment, series, count: 1, ..Sample::default() }
+    }
+
+    fn delivery(&self, series: SeriesId, seen: Seen) -> Sample {
+        let latency = seen.at.saturating_sub(self.due);
+        Sample { end: seen.at, latency, lag: self.lag + seen.lag, ..self.sample(series) }
     }
 }

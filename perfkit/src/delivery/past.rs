@@ -2,43 +2,34 @@
 
 use std::collections::VecDeque;
 use std::hash::{BuildHasher, RandomState};
-use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::ledger::{Reply, Sent};
+use super::ledger::Account;
 
-/// About 60,000 publications that everyone received.
-const MOST_BYTES: usize = 8 << 20;
+/// About 50,000 publications that everyone received.
+const MAX_BYTES: usize = 8 << 20;
 
-pub(super) struct Settled {
-    pub sent: Sent,
-    pub reply: Reply,
-    pub audience: Arc<[u32]>,
-    /// Which of the audience have it; empty if all do.
-    pub has: Vec<bool>,
-}
-
-impl Settled {
+impl Account {
     fn bytes(&self) -> usize {
-        size_of::<(u64, u64, Self)>() + self.has.len()
+        size_of::<(u64, u64, Self)>() + self.copies.len()
     }
 }
 
 #[derive(Default)]
 pub(super) struct Past {
-    by_hash: FxHashMap<u64, Settled>,
+    by_hash: FxHashMap<u64, Account>,
     oldest_first: VecDeque<u64>,
     bytes: usize,
     hasher: RandomState,
 }
 
 impl Past {
-    pub fn get(&mut self, id: &[u8]) -> Option<&mut Settled> {
+    pub fn get(&mut self, id: &[u8]) -> Option<&mut Account> {
         self.by_hash.get_mut(&self.hasher.hash_one(id))
     }
 
-    pub fn keep(&mut self, id: &[u8], settled: Settled) {
+    pub fn keep(&mut self, id: &[u8], settled: Account) {
         let hash = self.hasher.hash_one(id);
         self.bytes += settled.bytes();
         match self.by_hash.insert(hash, settled) {
@@ -52,7 +43,7 @@ impl Past {
     pub fn forget_before(&mut self, moment: u64) {
         while let Some(hash) = self
             .oldest_first
-            .pop_front_if(|hash| self.bytes > MOST_BYTES || self.by_hash[hash].sent.due < moment)
+            .pop_front_if(|hash| self.bytes > MAX_BYTES || self.by_hash[hash].sent.due < moment)
         {
             self.bytes -= self.by_hash.remove(&hash).map_or(0, |settled| settled.bytes());
         }

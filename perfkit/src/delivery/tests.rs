@@ -1,7 +1,9 @@
 use proptest::prelude::*;
 
+use super::Presence;
 use super::ledger::{Ledger, Reply, Seen, Sent, Series};
 use crate::recorder::Outcome;
+use crate::report::record::Blame;
 
 const MS: u64 = 1_000_000;
 const EACH: u16 = 0;
@@ -11,7 +13,7 @@ fn ledger(recipients: u32) -> Ledger {
     let mut ledger = Ledger::default();
     ledger.series = Series { each: EACH, last: LAST, from_due: 2, before_stamp: 3 };
     ledger.timeout = 1000 * MS;
-    (0..recipients).for_each(|n| assert_eq!(ledger.add_recipient(format!("subscriber {n}")), n));
+    (0..recipients).for_each(|n| ledger.add_recipient(format!("subscriber {n}")));
     ledger
 }
 
@@ -24,15 +26,20 @@ fn receive(ledger: &mut Ledger, id: &str, recipient: u32, at: u64) {
 }
 
 fn latencies(ledger: &Ledger, series: u16) -> Vec<u64> {
-    let ok = ledger.samples.iter().filter(|s| s.series == series && s.outcome == Outcome::Ok);
+    let ok = ledger
+        .samples
+        .iter()
+        .chain(ledger.lasts.iter().flat_map(|(_, last)| last))
+        .filter(|s| s.series == series && s.outcome == Outcome::Ok);
     ok.map(|sample| sample.latency).collect()
 }
 
 /// Lost, duplicate, out of order and unexpected, once all that is left is given up.
 fn findings(ledger: &mut Ledger) -> [u64; 4] {
     ledger.expire(60_000 * MS, true);
-    ["lost", "duplicate", "out-of-order", "unexpected"]
-        .map(|code| ledger.found.get(code).map_or(0, |f| f.count))
+    let found = Vec::from_iter(ledger.findings.take());
+    let count = |code| found.iter().filter(|found| found.code == code).map(|f| f.count).sum();
+    ["lost", "duplicate", "out-of-order", "unexpected"].map(count)
 }
 
 #[test]
@@ -42,7 +49,7 @@ fn a_push_may_come_before_the_reply_even_if_only_the_reply_names_it() {
     receive(&mut ledger, "a", 0, 20 * MS);
     receive(&mut ledger, "b", 0, 20 * MS);
     publish(&mut ledger, "b", 1, Sent::default());
-    [b"a", b"b"].iter().for_each(|id| ledger.reply(*id, Reply::Accepted));
+    [b"a", b"b"].iter().for_each(|id| ledger.reply(*id, Reply::Accepted, 0));
     assert!(!ledger.is_waiting());
     assert_eq!((latencies(&ledger, EACH), findings(&mut ledger)), (vec![20 * MS; 2], [0; 4]));
 }
@@ -52,7 +59,7 @@ fn fan_out(dropped: Option<(u64, u32)>) -> Ledger {
     for message in 0..100 {
         let (id, due) = (format!("m{message}"), message * 10 * MS);
         publish(&mut ledger, &id, 50, Sent { due, ..Sent::default() });
-        ledger.reply(id.as_bytes(), Reply::Accepted);
+        ledger.reply(id.as_bytes(), Reply::Accepted, 0);
         for who in (0..50).filter(|who| Some((message, *who)) != dropped) {
             receive(&mut ledger, &id, who, due + if who == 7 { 200 * MS } else { MS });
         }
@@ -77,7 +84,10 @@ fn one_dropped_frame_is_lost_naming_message_and_subscriber() {
     assert!(ledger.is_waiting());
     ledger.expire(1420 * MS, false);
     assert!(!ledger.is_waiting());
-    assert_eq!(ledger.found["lost"].described, ["m42 never reached subscriber 13"]);
+    assert_eq!(
+        ledger.findings.take().next().unwrap().described,
+        ["m42 never reached subscriber 13"]
+    );
 }
 
 #[test]
@@ -116,7 +126,7 @@ fn a_late_copy_is_known_for_what_it_is() {
         [("done", Reply::Accepted), ("slow", Reply::Accepted), ("doubtful", Reply::Unknown)]
     {
         publish(&mut ledger, id, 1, Sent::default());
-        ledger.reply(id.as_bytes(), reply);
+        ledger.reply(id.as_bytes(), reply, 0);
     }
     receive(&mut ledger, "done", 0, MS);
     receive(&mut ledger, "done", 1, MS);
@@ -135,14 +145,94 @@ fn another_clocks_stamp_splits_the_delivery_and_may_lie_in_the_future() {
     publish(&mut ledger, "a", 2, Sent::default());
     ledger.receive(
         b"a",
-        Seen { recipient: 0, at: 9 * MS, stamped: Some(7 * MS as i64), sequence: None },
+        Seen { recipient: 0, at: 9 * MS, stamped: Some(7 * MS as i64), ..Seen::default() },
     );
     ledger.receive(
         b"a",
-        Seen { recipient: 1, at: 4 * MS, stamped: Some(7 * MS as i64), sequence: None },
+        Seen { recipient: 1, at: 4 * MS, stamped: Some(7 * MS as i64), ..Seen::default() },
     );
     assert_eq!((latencies(&ledger, EACH), latencies(&ledger, 3)[0]), (vec![2 * MS, 0], 7 * MS));
     assert_eq!(ledger.most_negative, Some(3 * MS));
+}
+
+/// Recipient 0 is always there. Recipient 1 joins from 100 to 110 ms, and leaves from 200 to 210 ms.
+/// One publication is sent and reaches recipient 0 at the given times, and `copies` of it reach
+/// recipient 1 a little later.
+fn with_a_visitor(sent: u64, settled: u64, copies: usize) -> [u64; 4] {
+    let changes = [
+        (0, Presence::Absent),
+        (100, Presence::Changing),
+        (110, Presence::Present),
+        (200, Presence::Changing),
+        (210, Presence::Absent),
+    ];
+    let mut ledger = ledger(2);
+    for now in 0..300 {
+        for (_, presence) in changes.iter().filter(|(at, _)| *at == now) {
+            ledger.set_presence(1, *presence, now * MS);
+        }
+        if now == sent {
+            publish(&mut ledger, "a", 2, Sent { due: now * MS, ..Sent::default() });
+            ledger.reply(b"a", Reply::Accepted, now * MS);
+        } else if now == settled {
+            receive(&mut ledger, "a", 0, now * MS);
+        } else if now == settled + 1 {
+            (0..copies).for_each(|_| receive(&mut ledger, "a", 1, now * MS));
+        }
+    }
+    findings(&mut ledger)
+}
+
+#[test]
+fn a_publication_that_overlaps_a_join_or_a_leave_may_arrive_at_most_once() {
+    for (sent, settled) in [(95, 105), (105, 115), (195, 205), (205, 215)] {
+        let found = [0, 1, 2].map(|copies| with_a_visitor(sent, settled, copies));
+        assert_eq!(found, [[0; 4], [0; 4], [0, 1, 0, 0]], "sent at {sent}");
+    }
+}
+
+#[test]
+fn a_publication_outside_a_membership_must_not_arrive() {
+    for (sent, settled) in [(50, 60), (220, 230)] {
+        assert_eq!(
+            [0, 1].map(|copies| with_a_visitor(sent, settled, copies)),
+            [[0; 4], [0, 0, 0, 1]]
+        );
+    }
+}
+
+#[test]
+fn a_publication_that_times_out_within_a_membership_is_lost_whoever_leaves_later() {
+    let mut ledger = ledger(1);
+    ledger.set_presence(0, Presence::Absent, 0);
+    ledger.set_presence(0, Presence::Present, 10 * MS);
+    publish(&mut ledger, "a", 1, Sent { due: 20 * MS, ..Sent::default() });
+    ledger.reply(b"a", Reply::Accepted, 21 * MS);
+    ledger.set_presence(0, Presence::Absent, 1020 * MS);
+    assert_eq!(findings(&mut ledger), [1, 0, 0, 0]);
+}
+
+#[test]
+fn the_generators_lag_makes_nothing_lost_and_stays_with_each_sample() {
+    let mut ledger = ledger(2);
+    publish(&mut ledger, "a", 2, Sent { lag: 900 * MS, ..Sent::default() });
+    ledger.reply(b"a", Reply::Accepted, 0);
+    ledger.receive(b"a", Seen { recipient: 0, at: 1500 * MS, ..Seen::default() });
+    ledger.receive(b"a", Seen { recipient: 1, at: 3000 * MS, lag: 2000 * MS, ..Seen::default() });
+    let last = ledger.lasts[0].1.unwrap();
+    assert_eq!((last.latency, last.latency - last.lag), (3000 * MS, 600 * MS));
+    assert_eq!(findings(&mut ledger), [0; 4]);
+}
+
+#[test]
+fn what_a_recipient_misses_after_the_generator_cut_it_off_is_not_the_servers() {
+    let mut ledger = ledger(3);
+    ledger.blame_generator_for(1);
+    publish(&mut ledger, "a", 3, Sent::default());
+    ledger.reply(b"a", Reply::Accepted, 0);
+    ledger.expire(2000 * MS, false);
+    let found = Vec::from_iter(ledger.findings.take().map(|found| (found.blame, found.count)));
+    assert_eq!(found, [(Blame::Generator, 1), (Blame::Server, 2)]);
 }
 
 proptest! {
@@ -154,7 +244,7 @@ proptest! {
         seed: u64,
     ) {
         let (mut ledger, mut events, mut expected) = (ledger(4), Vec::new(), [0; 4]);
-        let replies = [Reply::Accepted, Reply::Unknown, Reply::Refused];
+        let replies = [Reply::Accepted, Reply::Unknown, Reply::Rejected];
         for (number, (reply, copies)) in messages.iter().enumerate() {
             publish(&mut ledger, &number.to_string(), 4, Sent::default());
             events.push((number, Err(replies[*reply])));
@@ -171,7 +261,7 @@ proptest! {
         for (number, event) in events {
             match event {
                 Ok(who) => receive(&mut ledger, &number.to_string(), who, MS),
-                Err(reply) => ledger.reply(number.to_string().as_bytes(), reply),
+                Err(reply) => ledger.reply(number.to_string().as_bytes(), reply, 0),
             }
         }
         prop_assert_eq!(findings(&mut ledger), expected);

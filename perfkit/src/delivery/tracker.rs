@@ -1,26 +1,18 @@
 //! The tracker, as publishers and receivers on any thread see it.
 
-use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::Instant;
 
-use super::ledger::{Ledger, Reply, Seen, Sent, Series};
-use crate::load::Shared;
-use crate::recorder::{Sample, since};
-use crate::report::record::{Blame, DELIVERY, DELIVERY_BEFORE_STAMP, DELIVERY_LAST, Kind};
-use crate::report::units::{nanos, show_count};
-use crate::{Arrival, Failure, Result, lock, refuse};
+use rustc_hash::FxHashMap;
 
-const OTHER_FRAMES: &str = "other-frames";
-/// The series that a tracker records for deliveries timed from their due time.
-pub(crate) const SERIES: [&str; 3] = [DELIVERY, DELIVERY_LAST, OTHER_FRAMES];
-/// Looking for overdue deliveries takes time in proportion to those that are owed.
-const EXPIRE_EVERY: u64 = 200_000_000;
-const GATES: [(&str, &str); 4] = [
-    ("lost", "every expected delivery arrives"),
-    ("duplicate", "nothing arrives twice"),
-    ("out-of-order", "deliveries keep the order that exists"),
-    ("unexpected", "nothing arrives that was not expected"),
-];
+use super::ledger::{Reply, Sent};
+use super::runner::{PartialLast, Status};
+use super::{Presence, Receipt};
+use crate::engine::{IdPrefix, LoadContext};
+use crate::{Arrival, Failure, lock};
 
 /// Matches what one load publishes with what its recipients receive.
 ///
@@ -49,72 +41,52 @@ const GATES: [(&str, &str); 4] = [
 ///     .await
 /// # }
 /// ```
-#[derive(Clone, Default)]
-pub struct Tracker(Arc<Mutex<State>>);
+#[derive(Clone)]
+pub struct Tracker(pub(super) Arc<Shared>);
 
-#[derive(Default)]
-struct State {
-    ledger: Ledger,
-    /// The load, while it runs.
-    load: Option<Arc<Shared>>,
-    used: bool,
-    expired_at: u64,
-    other_frames: u64,
-    busiest: f64,
+pub(super) struct Shared {
+    pub ledgers: Vec<LedgerAddress>,
+    /// That of the load, once it has begun.
+    pub prefix: OnceLock<IdPrefix>,
+    pub partial_lasts: Mutex<FxHashMap<u64, PartialLast>>,
+    published: AtomicU64,
 }
 
-/// What a load's end record takes from its tracker.
-#[derive(Clone, Copy)]
-pub(crate) struct Tracked {
-    pub busiest: f64,
-    pub most_negative: Option<u64>,
+/// How to reach one ledger.
+pub(super) struct LedgerAddress {
+    events: Sender<Event>,
+    /// The other end, until a thread takes the ledger over.
+    pub inbox: Mutex<Option<Receiver<Event>>>,
+    pub status: Mutex<Status>,
+    recipients: Mutex<u32>,
 }
 
-/// When something was received. Take the time first, before decoding or checking it.
-#[derive(Clone, Copy, Debug)]
-#[must_use]
-pub struct Receipt {
-    at: Instant,
-    stamped: Option<Instant>,
-    sequence: Option<u64>,
-}
-
-impl Receipt {
-    /// Received now.
-    pub fn now() -> Self {
-        Self::at(Instant::now())
-    }
-
-    /// Received at this moment.
-    pub fn at(at: Instant) -> Self {
-        Self { at, stamped: None, sequence: None }
-    }
-
-    /// Times the delivery from another [`Clock`](crate::Clock)'s stamp, and not from its due time.
-    /// The time from the due time is then the series `delivery-from-due`, and the part of it
-    /// before the stamp is `delivery-before-stamp`.
-    pub fn stamped(self, stamped: Instant) -> Self {
-        Self { stamped: Some(stamped), ..self }
-    }
-
-    /// The server's sequence number, which must not fall from one of a recipient's receipts to the next.
-    pub fn sequence(self, sequence: u64) -> Self {
-        Self { sequence: Some(sequence), ..self }
-    }
+/// What a ledger is told by other threads.
+pub(super) enum Event {
+    Recipient(String),
+    Presence(u32, Presence, Instant),
+    Begin(Arc<LoadContext>),
+    Publish(Arc<[u8]>, Arc<[u32]>, Sent),
+    Reply(Arc<[u8]>, Reply, Instant),
+    Receive(u32, Box<[u8]>, Receipt),
+    Close,
 }
 
 /// One who receives.
 #[derive(Clone)]
 pub struct Recipient {
     tracker: Tracker,
-    number: u32,
+    ledger: u32,
+    /// Its number within that ledger.
+    pub(super) number: u32,
 }
 
 /// Those who must each receive a publication.
 #[derive(Clone)]
 pub struct Audience {
     tracker: Tracker,
-    members: Arc<[u32]>,
+    /// The members in each ledger.
+    members: Arc<[Arc<[u32]>]>,
 }
 
 /// Something that is being published. Say what the publisher heard; if it is dropped first, as by
@@ -122,8 +94,14 @@ pub struct Audience {
 #[must_use = "say whether it was accepted or refused"]
 pub struct Publication {
     tracker: Tracker,
-    id: Box<[u8]>,
+    id: Arc<[u8]>,
     reply: Reply,
+}
+
+impl Default for Tracker {
+    fn default() -> Self {
+        Self::with_ledgers(1)
+    }
 }
 
 impl Tracker {
@@ -132,142 +110,64 @@ impl Tracker {
         Self::default()
     }
 
+    /// A tracker for so many threads that receive.
+    pub(crate) fn with_ledgers(count: usize) -> Self {
+        let address = |_| {
+            let (events, inbox) = mpsc::channel();
+            let (status, recipients) = Default::default();
+            LedgerAddress { events, inbox: Some(inbox).into(), status, recipients }
+        };
+        let (prefix, partial_lasts, published) = Default::default();
+        let ledgers = (0..count).map(address).collect();
+        Self(Arc::new(Shared { ledgers, prefix, partial_lasts, published }))
+    }
+
     /// Adds a recipient, whom findings call by this name.
     pub fn recipient(&self, name: impl Into<String>) -> Recipient {
-        Recipient { tracker: self.clone(), number: lock(&self.0).ledger.add_recipient(name.into()) }
+        self.recipient_in(0, name.into())
+    }
+
+    pub(crate) fn recipient_in(&self, ledger: usize, name: String) -> Recipient {
+        let mut count = lock(&self.0.ledgers[ledger].recipients);
+        let recipient = Recipient { tracker: self.clone(), ledger: ledger as u32, number: *count };
+        *count += 1;
+        recipient.tell(Event::Recipient(name));
+        recipient
     }
 
     /// These recipients of this tracker, as one audience.
     pub fn audience<'a>(&self, recipients: impl IntoIterator<Item = &'a Recipient>) -> Audience {
-        let ours =
-            recipients.into_iter().filter(|recipient| Arc::ptr_eq(&recipient.tracker.0, &self.0));
-        let members: std::collections::BTreeSet<_> =
-            ours.map(|recipient| recipient.number).collect();
-        Audience { tracker: self.clone(), members: members.into_iter().collect() }
-    }
-
-    pub(crate) fn begin(&self, load: &Arc<Shared>) -> Result<()> {
-        let mut state = lock(&self.0);
-        if std::mem::replace(&mut state.used, true) {
-            refuse!("a tracker follows one load; make a new one for the next");
-        }
-        let [each, last, from_due, before_stamp] =
-            [DELIVERY, DELIVERY_LAST, "delivery-from-due", DELIVERY_BEFORE_STAMP]
-                .map(|name| load.names.id(name, Kind::Delivery));
-        state.ledger.series = Series { each, last, from_due, before_stamp };
-        state.ledger.timeout = nanos(load.plan.timeout);
-        state.load = Some(load.clone());
-        GATES.iter().for_each(|(code, holds)| load.test.gate(code, holds));
-        Ok(())
-    }
-
-    /// The load, while it runs.
-    pub(crate) fn load(&self) -> Option<Arc<Shared>> {
-        lock(&self.0).load.clone()
-    }
-
-    pub(crate) fn is_over(&self) -> bool {
-        let state = lock(&self.0);
-        state.used && state.load.is_none()
-    }
-
-    /// Takes the share of a core that a thread which receives has used.
-    pub(crate) fn busy(&self, share: f64) {
-        let mut state = lock(&self.0);
-        state.busiest = state.busiest.max(share);
-    }
-
-    pub(crate) fn is_waiting(&self) -> bool {
-        lock(&self.0).ledger.is_waiting()
-    }
-
-    /// Gives up what is overdue, and hands samples and findings to the recorder.
-    pub(crate) fn settle(&self, now: u64) {
-        let mut state = lock(&self.0);
-        let Some(load) = state.load.clone() else { return };
-        if now >= state.expired_at + EXPIRE_EVERY {
-            state.expired_at = now;
-            state.ledger.expire(now, false);
-        }
-        let room = Vec::with_capacity(state.ledger.samples.len());
-        let mut samples = std::mem::replace(&mut state.ledger.samples, room);
-        let found = state.ledger.found.iter_mut().filter(|(_, found)| found.count > 0);
-        let found: Vec<_> = found
-            .map(|(code, f)| {
-                (*code, std::mem::take(&mut f.count), std::mem::take(&mut f.described))
-            })
-            .collect();
-        let others = std::mem::take(&mut state.other_frames);
-        drop(state);
-
-        if others > 0 {
-            let shape = &load.plan.shape;
-            let due = now.min(nanos(shape.length()) - 1);
-            let segment = shape.segment_at(Duration::from_nanos(due)).unwrap_or(0) as u16;
-            let series = load.names.id(OTHER_FRAMES, Kind::Counter);
-            samples.push(Sample {
-                due,
-                end: due,
-                segment,
-                series,
-                count: others,
-                ..Sample::default()
-            });
-        }
-        let recorder = load.test.recorder();
-        recorder.samples(load.number, samples);
-        for (code, count, described) in found {
-            let rest = count.saturating_sub(described.len() as u64);
-            described
-                .into_iter()
-                .for_each(|message| recorder.finding(code, Blame::Server, 1, || message));
-            if rest > 0 {
-                recorder
-                    .finding(code, Blame::Server, rest, || format!("{} more", show_count(rest)));
+        let mut members = vec![BTreeSet::new(); self.0.ledgers.len()];
+        for recipient in recipients {
+            if Arc::ptr_eq(&recipient.tracker.0, &self.0) {
+                members[recipient.ledger as usize].insert(recipient.number);
             }
         }
+        let members = members.into_iter().map(Arc::from_iter).collect();
+        Audience { tracker: self.clone(), members }
     }
 
-    /// Ends the tracking. What is still owed is lost, or after an interrupt only unresolved.
-    pub(crate) fn finish(&self, interrupted: bool) -> Tracked {
-        if let Some(load) = self.load() {
-            let (now, mut state) = (load.now(), lock(&self.0));
-            match state.ledger.unresolved() {
-                _ if !interrupted => state.ledger.expire(now, true),
-                0 => {}
-                count => load.test.note(format!(
-                    "{} deliveries were unresolved when the load was cut off.",
-                    show_count(count)
-                )),
-            }
-            drop(state);
-            self.settle(now);
-        }
-        let mut state = lock(&self.0);
-        state.load = None;
-        Tracked { busiest: state.busiest, most_negative: state.ledger.most_negative }
+    /// A ledger that has been closed no longer listens, which is no error.
+    pub(super) fn tell_all(&self, event: impl Fn() -> Event) {
+        self.0.ledgers.iter().for_each(|ledger| drop(ledger.events.send(event())));
     }
 }
 
 impl Recipient {
     /// Says that this recipient has received the publication with this id.
     pub fn receive(&self, id: impl AsRef<[u8]>, receipt: Receipt) {
-        let mut state = lock(&self.tracker.0);
-        let Some(start) = state.load.as_ref().map(|load| load.start) else { return };
-        let signed = |moment: Instant| {
-            (since(start, moment) as i64).saturating_sub(since(moment, start) as i64)
-        };
-        let (at, stamped) = (since(start, receipt.at), receipt.stamped.map(signed));
-        state.ledger.receive(
-            id.as_ref(),
-            Seen { recipient: self.number, at, stamped, sequence: receipt.sequence },
-        );
+        if self.tracker.0.prefix.get().is_some() {
+            self.tell(Event::Receive(self.number, id.as_ref().into(), receipt));
+        }
     }
 
-    /// Counts a frame that holds no id of this run.
-    pub(crate) fn pass_over(&self) {
-        let mut state = lock(&self.tracker.0);
-        state.other_frames += u64::from(state.load.is_some());
+    /// Says that this recipient is joining, has joined, is leaving or has left, as of now.
+    pub fn set_presence(&self, presence: Presence) {
+        self.tell(Event::Presence(self.number, presence, Instant::now()));
+    }
+
+    fn tell(&self, event: Event) {
+        let _ = self.tracker.0.ledgers[self.ledger as usize].events.send(event);
     }
 }
 
@@ -289,18 +189,25 @@ impl Audience {
         except: Option<&Recipient>,
         order: Option<(u32, u64)>,
     ) -> Publication {
-        let Arrival { at: due, lag, segment, measured, .. } = *arrival;
-        let sent =
-            Sent { due, lag, segment, measured, except: except.map(|except| except.number), order };
-        let mut state = lock(&self.tracker.0);
-        match &state.load {
-            Some(load) if load.prefix == arrival.prefix => {
-                state.ledger.publish(id, self.members.clone(), sent)
-            }
-            None if state.used => {}
-            _ => panic!("give the tracker to the load that publishes, with `Load::track`"),
+        let (shared, id) = (&*self.tracker.0, Arc::<[u8]>::from(id));
+        let Arrival { at: due, lag, segment, measured, prefix, .. } = *arrival;
+        assert!(
+            shared.prefix.get() == Some(&prefix),
+            "give the tracker to the load that publishes, with `Load::track`"
+        );
+        let except_in = |ledger| Some(except.filter(|one| one.ledger as usize == ledger)?.number);
+        let has_audience = |(ledger, members): &(usize, &Arc<[u32]>)| {
+            members.iter().any(|member| Some(*member) != except_in(*ledger))
+        };
+        let ledgers = self.members.iter().enumerate().filter(has_audience).count() as u16;
+        let serial = shared.published.fetch_add(1, Relaxed);
+        for part @ (ledger, members) in self.members.iter().enumerate() {
+            let except = except_in(ledger);
+            let sent = Sent { serial, ledgers, due, lag, segment, measured, except, order };
+            let members = if has_audience(&part) { members.clone() } else { Arc::default() };
+            let _ = shared.ledgers[ledger].events.send(Event::Publish(id.clone(), members, sent));
         }
-        Publication { tracker: self.tracker.clone(), id: id.into(), reply: Reply::Unknown }
+        Publication { tracker: self.tracker.clone(), id, reply: Reply::Unknown }
     }
 }
 
@@ -312,22 +219,23 @@ impl Publication {
 
     /// The server refused it, so nobody may receive it.
     pub fn refused(mut self) {
-        self.reply = Reply::Refused;
+        self.reply = Reply::Rejected;
     }
 
     /// Takes the reply from how the publishing request ended.
-    pub(crate) fn answered<T>(self, answer: Result<T, Failure>) -> Result<(), Failure> {
-        match &answer {
+    pub(crate) fn ended<T>(self, outcome: Result<T, Failure>) -> Result<(), Failure> {
+        match &outcome {
             Ok(_) => self.accepted(),
-            Err(failure) if failure.refused => self.refused(),
+            Err(failure) if failure.rejected => self.refused(),
             Err(_) => {}
         }
-        answer.map(drop)
+        outcome.map(drop)
     }
 }
 
 impl Drop for Publication {
     fn drop(&mut self) {
-        lock(&self.tracker.0).ledger.reply(&self.id, self.reply);
+        let now = Instant::now();
+        self.tracker.tell_all(|| Event::Reply(self.id.clone(), self.reply, now));
     }
 }

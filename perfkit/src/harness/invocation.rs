@@ -3,20 +3,15 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::PathBuf;
 
-use procfs::process::Process;
-
 use super::settings::{Backend, Settings};
 use crate::redact;
 use crate::report::text::shell_word;
+use crate::sys::process::Parent;
 
 /// The Cargo that started this process, if one did.
-fn cargo() -> Option<Process> {
+fn cargo() -> Option<Parent> {
     let cargo = PathBuf::from(std::env::var_os("CARGO")?).canonicalize().ok()?;
-    parent().filter(|parent| parent.exe().is_ok_and(|program| program == cargo))
-}
-
-fn parent() -> Option<Process> {
-    Process::new(Process::myself().ok()?.stat().ok()?.ppid).ok()
+    Parent::find().filter(|parent| parent.program() == Some(cargo))
 }
 
 fn nextest_run() -> Option<String> {
@@ -27,12 +22,8 @@ fn nextest_run() -> Option<String> {
 
 /// The same for all the test processes of one invocation, and for no other.
 pub(super) fn key() -> Option<String> {
-    let of_cargo = || {
-        let (cargo, boot) = (cargo()?, procfs::sys::kernel::random::boot_id().ok()?);
-        Some(format!("{boot} {} {}", cargo.pid, cargo.stat().ok()?.starttime))
-    };
     let mut hasher = DefaultHasher::new();
-    nextest_run().or_else(of_cargo)?.hash(&mut hasher);
+    nextest_run().or_else(|| cargo()?.identity())?.hash(&mut hasher);
     Some(short_key(hasher.finish()))
 }
 
@@ -44,9 +35,9 @@ pub(super) fn short_key(number: u64) -> String {
 pub(super) fn command(settings: &Settings) -> String {
     // Any other parent is a wrapper, whose arguments may be secret.
     let is_nextest =
-        |parent: &Process| parent.exe().is_ok_and(|exe| exe.ends_with("cargo-nextest"));
-    let runner = parent().filter(is_nextest).or_else(cargo);
-    let words = match runner.and_then(|runner| runner.cmdline().ok()) {
+        |parent: &Parent| parent.program().is_some_and(|exe| exe.ends_with("cargo-nextest"));
+    let runner = Parent::find().filter(is_nextest).or_else(cargo);
+    let words = match runner.and_then(|runner| runner.command_line()) {
         // Its first word is wherever Cargo, or the plug-in, is installed.
         Some(words) => ["cargo".to_owned()].into_iter().chain(words.into_iter().skip(1)).collect(),
         None => Vec::from_iter(std::env::args()),

@@ -1,18 +1,27 @@
-//! Runs tests one at a time, each with a time limit, a journal and a clean end.
+//! Runs tests one at a time, each with its servers, loads, time limit, journal and clean end.
 
+mod capacity;
+#[cfg(feature = "database")]
+mod database;
 mod host;
 mod invocation;
+mod load;
 mod lock;
 mod resources;
+mod run_load;
+mod server;
 mod session;
 mod settings;
+mod shared_start;
 mod suite;
 mod supervise;
 mod test;
 
-pub use session::Session;
+pub use capacity::Capacity;
 #[cfg(feature = "database")]
-pub(crate) use settings::Backend;
+pub use database::Database;
+pub use load::{Load, LoadResult};
+pub use server::{Running, Server};
+pub use session::Session;
 pub use suite::Suite;
-pub(crate) use supervise::panic_message;
 pub use test::Test;

@@ -5,8 +5,8 @@ use std::time::Duration;
 use tokio::time::{MissedTickBehavior, interval, timeout};
 
 use super::{Session, Test};
-use crate::load::{Duty, spawn_runtime};
-use crate::recorder::Tree;
+use crate::engine::{ThreadRole, spawn_thread};
+use crate::sys::process::Tree;
 use crate::{Context, Request, Result, refusal, refuse};
 
 const CPU: &str = "process_cpu_seconds_total";
@@ -18,7 +18,7 @@ impl Test {
     /// for a server that the test starts. The process is never signalled.
     pub fn watch_process(&self, pid: u32) -> Result<()> {
         let tree = i32::try_from(pid).ok().map(|root| Tree { root, group: None });
-        let Some(tree) = tree.filter(|tree| tree.read().is_some()) else {
+        let Some(tree) = tree.filter(|tree| tree.usage().is_some()) else {
             refuse!("no process on this host has the id {pid}");
         };
         self.recorder().follow(&self.next_server_name(), tree);
@@ -52,7 +52,7 @@ impl Test {
                 }
             }
         };
-        spawn_runtime(self, Duty::Metrics, watch).await
+        spawn_thread(ThreadRole::Metrics, watch).await.map(drop)
     }
 }
 

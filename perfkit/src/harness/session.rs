@@ -5,18 +5,18 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use chrono::Utc;
-use tokio::sync::watch;
 
 use super::settings::Settings;
-use super::test::{Inner, Life};
+use super::test::Inner;
 use super::{Test, host, invocation, supervise};
+use crate::engine::StopSignal;
 use crate::recorder::Recorder;
 use crate::recorder::exporter::{self, Exporter};
 use crate::report::record::{Entry, FORMAT, Start};
 use crate::report::shard::Shard;
 use crate::report::store::{Header, JOURNAL, Run, RunFolder, runs_root};
 use crate::report::targets::Targets;
-use crate::{Context, Result};
+use crate::{Context, Result, sys};
 
 const UNOPTIMISED: &str = "This build is not optimised, so the generator's own time is in every figure. \
     Add to the workspace's Cargo.toml:\n[profile.test]\nopt-level = 3";
@@ -58,7 +58,8 @@ impl Session {
         command: Option<String>,
     ) -> Result<Self> {
         supervise::take_over_process()?;
-        host::raise_descriptor_limit();
+        sys::process::raise_descriptor_limit();
+        sys::RawSocket::keep_stamps_on();
         let joined =
             key.as_ref().filter(|_| settings.out.is_none()).and_then(|key| folder_with_key(key));
         let (started, key) =
@@ -81,7 +82,7 @@ impl Session {
             seed: seed.unwrap_or_else(|| fastrand::u32(..).into()),
             quick: settings.quick,
             fault: settings.fault.clone(),
-            host: host::host(),
+            host: sys::host::describe(),
             commit: host::commit(),
             build: host::build(),
             command,
@@ -138,13 +139,12 @@ impl Session {
             Recorder::start(&dir.join(JOURNAL), name, &Entry::Start(start), exporter.as_ref())?;
         // Should this process be killed, run.json must not go on saying that all has passed.
         self.folder.rebuild()?;
-        let (settings, life) = (self.settings.clone(), watch::Sender::new(Life::Running));
         let test = Test(Arc::new(Inner {
-            settings,
+            settings: self.settings.clone(),
             header,
             dir,
-            recorder,
-            life,
+            recorder: Arc::new(recorder),
+            stop: StopSignal::default(),
             owned: Mutex::default(),
         }));
         if !test.0.header.build.optimised {

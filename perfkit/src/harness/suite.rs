@@ -122,7 +122,7 @@ impl Shared {
             }
         }
         #[cfg(feature = "database")]
-        crate::database::check(&settings.database, settings.postgres_bin.as_deref())?;
+        super::database::check(&settings.database, settings.postgres_bin.as_deref())?;
         take_over_process()?;
         let shared = Self { settings, targets: read, session: OnceLock::new() };
         if shared.settings.out.is_some() {

@@ -1,27 +1,28 @@
 //! Watches a test from outside its thread, so that limits and signals work even when it blocks.
 
-use std::any::Any;
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::future::poll_fn;
+use std::pin::pin;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, LazyLock};
+use std::task::Poll;
 use std::time::{Duration, Instant};
 
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
-use tokio::runtime::{Builder, LocalOptions};
 
-use super::test::{Life, Test};
-use crate::load::Duty;
+use super::test::Test;
+use crate::engine::panics::{self, Owner};
+use crate::engine::{Stage, ThreadRole};
 use crate::report::record::Ending;
 use crate::report::text::printable;
 use crate::report::units::show_duration;
-use crate::{Result, lock, redact, report};
+use crate::{Result, lock, redact, report, sys};
 
 /// The time limit, beyond the time that the test's own loads and starts were planned to take.
 const SPARE_TIME: Duration = Duration::from_secs(300);
 /// How long a test that is told to stop has to wind its loads down.
 const WIND_DOWN: Duration = Duration::from_millis(1500);
-const MOST_PANICS_SHOWN: usize = 3;
+const MAX_PANICS_SHOWN: usize = 3;
 
 static SIGNALLED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 
@@ -38,28 +39,23 @@ pub(super) fn take_over_process() -> Result<()> {
         return Ok(());
     }
     // Under `nohup`, a hang-up is to be ignored.
-    let ignored = procfs::process::Process::myself()?.status()?.sigign;
-    let hang_up = (ignored >> (SIGHUP - 1) & 1 == 0).then_some(SIGHUP);
+    let hang_up = (!sys::process::ignores(SIGHUP)?).then_some(SIGHUP);
     for signal in [SIGINT, SIGTERM].into_iter().chain(hang_up) {
         signal_hook::flag::register(signal, SIGNALLED.clone())?;
     }
     let usual = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
         let (thread, message) = (std::thread::current(), panic.to_string());
-        let ours = thread.name().is_some_and(|name| name == "test" || Duty::runs_users_code(name));
+        let ours = thread.name().is_some_and(ThreadRole::runs_test_code);
         let masked = redact(&message);
         if !ours && masked == message {
             usual(panic);
-        } else if !ours || PANICS.fetch_add(1, Relaxed) < MOST_PANICS_SHOWN {
+        } else if !ours || PANICS.fetch_add(1, Relaxed) < MAX_PANICS_SHOWN {
             anstream::eprintln!("{}", printable(&masked));
         }
+        panics::report_if_uncaught(panic.payload());
     }));
     Ok(())
-}
-
-pub(crate) fn panic_message(panic: &(dyn Any + Send)) -> &str {
-    let owned = panic.downcast_ref::<String>().map(String::as_str);
-    owned.or(panic.downcast_ref::<&str>().copied()).unwrap_or("no message")
 }
 
 /// Runs the body, ends all that it started, and writes the journal's last entry.
@@ -69,23 +65,35 @@ pub(super) fn supervise(
 ) -> Result<()> {
     let (done, outcome) = mpsc::channel();
     let own = test.clone();
-    std::thread::Builder::new().name("test".into()).stack_size(16 << 20).spawn(move || {
-        match Builder::new_current_thread().enable_all().build_local(LocalOptions::default()) {
-            Ok(runtime) => {
-                let outcome = catch_unwind(AssertUnwindSafe(|| runtime.block_on(body(&own))));
-                // The test's tasks go first, so that none of them sees its server being stopped.
-                runtime.shutdown_background();
-                drop(done.send(outcome));
+    std::thread::Builder::new().name(ThreadRole::Test.name()).stack_size(16 << 20).spawn(
+        move || {
+            match ThreadRole::Test.runtime() {
+                Ok(runtime) => {
+                    panics::set_owner(Some(Owner {
+                        recorder: own.0.recorder.clone(),
+                        stop: own.0.stop.clone(),
+                    }));
+                    let mut body = pin!(async { body(&own).await });
+                    let outcome = runtime.block_on(poll_fn(|context| {
+                        match panics::catch(|| body.as_mut().poll(context)) {
+                            Ok(polled) => polled.map(Ok),
+                            Err(panic) => Poll::Ready(Err(panic)),
+                        }
+                    }));
+                    // The test's tasks go first, so that none of them sees its server being stopped.
+                    runtime.shutdown_background();
+                    drop(done.send(outcome));
+                }
+                Err(cause) => drop(done.send(Ok(Err(cause.into())))),
             }
-            Err(cause) => drop(done.send(Ok(Err(cause.into())))),
-        }
-    })?;
+        },
+    )?;
     let ending = await_end(test, &outcome);
-    test.advance(Life::Stopping);
+    test.advance(Stage::Stopping);
     let owned = std::mem::take(&mut *lock(&test.0.owned));
     // Written before the servers are stopped, since what stopping them does to clients is no finding.
     let written = test.recorder().end(ending);
-    test.advance(Life::Ended);
+    test.advance(Stage::Ended);
     owned.processes.iter().rev().for_each(|process| process.stop(false));
     for failure in owned.clean_ups.into_iter().filter_map(|clean_up| clean_up().err()) {
         anstream::eprintln!("warning: {}", printable(&redact(&format!("{failure:#}"))));
@@ -95,7 +103,7 @@ pub(super) fn supervise(
     })
 }
 
-fn await_end(test: &Test, outcome: &mpsc::Receiver<std::thread::Result<Result<()>>>) -> Ending {
+fn await_end(test: &Test, outcome: &mpsc::Receiver<Result<Result<()>, String>>) -> Ending {
     let (began, mut stopped) = (Instant::now(), None::<Instant>);
     let outcome = loop {
         let outcome = outcome.recv_timeout(Duration::from_millis(50));
@@ -115,7 +123,7 @@ fn await_end(test: &Test, outcome: &mpsc::Receiver<std::thread::Result<Result<()
             );
         }
         if late || signalled() || test.is_stopping() {
-            test.advance(Life::Stopping);
+            test.advance(Stage::Stopping);
             stopped.get_or_insert_with(Instant::now);
         }
     };
@@ -128,9 +136,7 @@ fn await_end(test: &Test, outcome: &mpsc::Receiver<std::thread::Result<Result<()
             test.invalid("refused", format_args!("{error:#}"))
         }
         Some(Ok(Err(error))) => test.finding("error", format_args!("{error:#}")),
-        Some(Err(panic)) => {
-            test.finding("panic", format_args!("the test panicked: {}", panic_message(&*panic)))
-        }
+        Some(Err(panic)) => test.finding("panic", format_args!("the test panicked: {panic}")),
         None => test.finding("panic", "the test's thread ended without a result"),
     }
     Ending::Broken

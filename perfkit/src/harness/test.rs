@@ -6,15 +6,14 @@ use std::process::Command;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use tokio::sync::watch;
-
+use super::server::{Process, Scratch};
 use super::settings::Settings;
+use crate::engine::{Stage, StopSignal};
 use crate::recorder::Recorder;
 use crate::report::analysis::Flag;
 use crate::report::record::{Blame, Ending, Entry, Journal, Measure, Record};
 use crate::report::shard::Shard;
 use crate::report::store::{Header, JOURNAL};
-use crate::server::{Process, Scratch};
 use crate::{Clock, Load, Quantity, Result, Running, Server, bail, lock, redact};
 
 /// One running test: its servers, loads and findings. Cloning is cheap.
@@ -25,16 +24,9 @@ pub(super) struct Inner {
     pub settings: Settings,
     pub header: Header,
     pub dir: PathBuf,
-    pub recorder: Recorder,
-    pub life: watch::Sender<Life>,
+    pub recorder: Arc<Recorder>,
+    pub stop: StopSignal,
     pub owned: Mutex<Owned>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Life {
-    Running,
-    Stopping,
-    Ended,
 }
 
 type CleanUp = Box<dyn FnOnce() -> Result<()> + Send>;
@@ -182,15 +174,11 @@ impl Test {
 
     /// Whether a signal, the time limit or a server's death is ending the test.
     pub(crate) fn is_stopping(&self) -> bool {
-        *self.0.life.borrow() > Life::Running
+        self.0.stop.is_stopping()
     }
 
     pub(crate) async fn stopping(&self) {
-        let _ = self.0.life.subscribe().wait_for(|life| *life >= Life::Stopping).await;
-    }
-
-    pub(crate) async fn ended(&self) {
-        let _ = self.0.life.subscribe().wait_for(|life| *life == Life::Ended).await;
+        self.0.stop.until(Stage::Stopping).await;
     }
 
     /// Extends the default time limit by the length of something that the test has planned.
@@ -241,7 +229,7 @@ impl Test {
         lock(&self.0.owned).watched.retain(|process| {
             let Some(death) = process.death() else { return true };
             self.finding("server-died", death);
-            self.advance(Life::Stopping);
+            self.advance(Stage::Stopping);
             false
         });
     }
@@ -251,7 +239,7 @@ impl Test {
         lock(&self.0.owned).clean_ups.push(Box::new(clean_up));
     }
 
-    pub(super) fn advance(&self, to: Life) {
-        self.0.life.send_modify(|life| *life = to.max(*life));
+    pub(super) fn advance(&self, to: Stage) {
+        self.0.stop.advance(to);
     }
 }

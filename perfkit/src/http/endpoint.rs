@@ -2,16 +2,20 @@
 
 use std::time::Duration;
 
-use super::origin::split_target;
-use super::{Browser, Place, Request, Response, Scope};
-use crate::{Arrival, Context, Result};
+use super::client::{Caller, HttpClient};
+use super::url::split_target;
+use super::{Rendered, Request, Response};
+use crate::engine::monitor::Lag;
+use crate::engine::{ThreadRole, Traffic, current_user};
+use crate::template::{Place, Scope};
+use crate::{Arrival, Context, Result, refuse};
 
 const SET_UP_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// A server's base URL, with any headers, credentials and trust that all its requests share.
 #[derive(Clone, Debug)]
 pub struct Endpoint {
-    prototype: Request,
+    pub(super) prototype: Request,
     /// The base URL's own path, without a slash at its end.
     prefix: String,
 }
@@ -20,7 +24,8 @@ impl Endpoint {
     /// The server at this base URL.
     pub fn new(url: &str) -> Self {
         let prototype = Request::get(url);
-        let expanded = prototype.0.uri.as_ref().map(http::Uri::path);
+        let expanded = prototype.0.target.fixed().and_then(|target| str::from_utf8(target).ok());
+        let expanded = expanded.and_then(|target| target.split('?').next());
         let prefix = expanded.unwrap_or(split_target(url).1).trim_end_matches('/').to_owned();
         Self { prototype, prefix }
     }
@@ -65,12 +70,12 @@ impl Endpoint {
         self.prototype.0.origin.url(&[&self.prefix, path].concat())
     }
 
-    pub(crate) fn vet(&self) -> Result<()> {
-        self.get("/").vet(Place::Step, None)
+    pub(crate) fn validate(&self) -> Result<()> {
+        self.get("/").validate(Place::Step, None)
     }
 
     pub(crate) async fn accepts_connections(&self) -> Result<()> {
-        Ok(self.prototype.0.origin.connect().await.map(drop)?)
+        Ok(self.prototype.0.origin.connect(false, None).await.map(drop)?)
     }
 }
 
@@ -78,19 +83,37 @@ impl Request {
     /// Sends the request once, outside any load and unmeasured, as for seeding or logging in.
     /// An answer that fails its status or checks is an error.
     pub async fn fetch(&self) -> Result<Response> {
-        self.vet(Place::Step, None)?;
+        let rendered = self.render_outside_load(Place::Step)?;
         if self.is_streamed() {
-            crate::refuse!("`{}` is sent outside a load, where events are not read", self.name());
+            refuse!("`{}` is sent outside a load, where events are not read", self.name());
         }
         let judged = async {
-            let rendered = self.render(&Scope::of(&Arrival::lone(), None))?;
-            let mut browser = Browser::default();
-            let call = tokio::time::timeout(SET_UP_TIMEOUT, browser.converse(self, rendered, true));
-            call.await.with_context(|| format!("no answer within {SET_UP_TIMEOUT:?}"))??;
-            let response = browser.latest.response;
+            let (client, lag) = (HttpClient::default(), Lag::default());
+            let (mut traffic, mut rendered) = (Traffic::default(), rendered);
+            let mut caller = Caller::outside_load(&mut traffic, &lag);
+            let call = client.exchange(self, &mut rendered, true, &mut caller);
+            let response = tokio::time::timeout(SET_UP_TIMEOUT, call).await;
+            let response = response.with_context(|| format!("no answer within {SET_UP_TIMEOUT:?}"));
+            let response = *response??.context("its response was not kept")?;
             self.judge(&response).map_err(|failure| response.explain(failure, []))?;
             Result::<_>::Ok(response)
         };
         judged.await.with_context(|| self.name().to_owned())
+    }
+
+    /// Checks and renders a request that is no arrival's own. Within a step, `{{user}}` still
+    /// stands for that step's user.
+    pub(crate) fn render_outside_load(&self, place: Place) -> Result<Rendered> {
+        self.validate(place, None)?;
+        let user = current_user();
+        if user.is_none() && self.has_user() && ThreadRole::is_running_steps() {
+            refuse!(
+                "`{}` holds `{{{{user}}}}`, which has no value in a task that a step has spawned; \
+                 put `user.index()` into the request before spawning",
+                self.name()
+            );
+        }
+        let arrival = Arrival { user: user.unwrap_or(0), ..Arrival::lone() };
+        Ok(self.render(&Scope::of(&arrival, None))?)
     }
 }

@@ -1,44 +1,39 @@
-//! Requests, and the connections that carry them.
+//! Requests, and the one client that carries them.
 //!
-//! Requests go over hyper's connection API, one connection to a user, with no pool, redirect,
-//! proxy or retry in between.
+//! A [`Request`] is `render`ed to bytes before its due time. Each thread of a load has one
+//! `client`, whose `pool` holds its `http1` and `http2` connections and ends with the load.
 
-mod browser;
-mod connection;
-mod data;
+mod budget;
+mod call;
+mod capture;
+mod client;
+mod cookies;
+mod encoding;
 mod endpoint;
 mod events;
-mod flow;
+mod framing;
+mod http1;
 mod http2;
-mod lasting;
-mod origin;
-mod quiet;
-mod read_ahead;
-mod relay;
+mod intake;
+mod keep_alive;
+mod pool;
 mod render;
 mod request;
 mod response;
-mod spare_headers;
+mod scarcity;
 mod steps;
-mod streaming;
-mod template;
-mod tls;
-mod variables;
-mod websocket;
+mod target;
+mod upgrade;
+mod url;
+mod validate;
 
-pub(crate) use browser::Browser;
-pub use data::Data;
+pub use capture::Capture;
+pub(crate) use client::HttpClient;
 pub use endpoint::Endpoint;
 pub use events::{Event, Events};
-pub(crate) use events::{EventReader, Stopwatch};
-pub use flow::Flow;
+pub(crate) use events::{EventReader, MAX_MESSAGE, event_series};
 pub(crate) use render::Rendered;
 pub use request::Request;
 pub use response::Response;
 pub use steps::{Generated, Mix};
-pub(crate) use template::{Escape, Place, RESERVED, Scope, Template};
-pub use tls::Trust;
-pub use variables::{Capture, Variables};
-use websocket::LARGEST_FRAME;
-pub use websocket::WebSocket;
-pub(crate) use websocket::open_socket;
+pub use target::Target;

@@ -1,204 +1,325 @@
-//! Checks a request before the load, and fills it in for each arrival.
+//! Turns a request into the bytes of an HTTP/1.1 message, for one arrival.
 
-use std::ops::{Deref, DerefMut};
+use std::io::Write;
+use std::ops::Range;
+use std::sync::OnceLock;
 
 use bytes::Bytes;
-use http::header::{ACCEPT, CONTENT_TYPE, HOST, USER_AGENT};
-use http::{HeaderName, HeaderValue, Uri};
-use http_body_util::Full;
+use http::Method;
+use http::header::{CONNECTION, TRANSFER_ENCODING};
+use memchr::memmem;
 
-use super::{Place, Request, Scope, Template, spare_headers};
-use crate::load::Query;
+use super::Request;
+use super::budget::{OVER_BUDGET, Reservation};
+use super::request::Parts;
+use crate::engine::Query;
 use crate::report::record::Class;
-use crate::{Arrival, Data, Failure, Result, refuse, secrets, sent_words};
+use crate::template::Scope;
+use crate::{Arrival, Failure, Result, ensure, sent_words};
 
-const DPOP: HeaderName = HeaderName::from_static("dpop");
+/// A body up to this size is copied behind its head, so that one write sends both.
+const MAX_INLINE_BODY: usize = 16 << 10;
+/// Headers whose values are never secret.
+const PUBLIC_HEADERS: [&str; 6] =
+    ["host", "user-agent", "content-type", "content-length", "accept", "dpop"];
 
-/// A request that is ready to send. It is boxed because it is handed through several futures,
-/// each of which would copy it.
+/// What is the same each time that a request is sent.
 #[derive(Clone)]
-pub struct Rendered(Box<Message>);
-
-#[derive(Clone)]
-pub struct Message {
-    pub(super) head: http::request::Parts,
-    pub(super) body: Bytes,
+pub(super) struct Prebuilt {
+    fixed_headers: Vec<u8>,
+    /// The whole message, if nothing in it changes.
+    whole: Option<Message>,
+    /// The head of that message as HTTP/2 takes it.
+    pub http2_head: OnceLock<http::request::Parts>,
+    /// Whether sending it twice has the same effect as sending it once (RFC 9110, 9.2.2).
+    pub is_idempotent: bool,
+    pub closes_connection: bool,
 }
 
-impl Deref for Rendered {
-    type Target = Message;
+#[derive(Clone)]
+pub(super) struct Message {
+    /// The head, and then the body unless that is large.
+    pub bytes: Vec<u8>,
+    pub head_size: usize,
+    pub large_body: Bytes,
+}
 
-    fn deref(&self) -> &Message {
-        &self.0
+/// A request that is ready to send. One that never changes has no bytes of its own.
+#[derive(Default)]
+pub struct Rendered(Option<Box<(Message, Reservation)>>);
+
+fn write_header(out: &mut Vec<u8>, name: &str, value: &[u8]) {
+    for part in [name.as_bytes(), b": ", value, b"\r\n"] {
+        out.extend_from_slice(part);
     }
 }
 
-impl DerefMut for Rendered {
-    fn deref_mut(&mut self) -> &mut Message {
-        &mut self.0
+impl Message {
+    pub fn head(&self) -> &[u8] {
+        &self.bytes[..self.head_size]
+    }
+
+    pub fn body(&self) -> &[u8] {
+        if self.large_body.is_empty() { &self.bytes[self.head_size..] } else { &self.large_body }
+    }
+
+    /// The path and query.
+    pub fn target(&self) -> &str {
+        let target = self.head().split(|byte| *byte == b' ').nth(1);
+        target.and_then(|target| str::from_utf8(target).ok()).unwrap_or("/")
+    }
+
+    pub fn path(&self) -> &str {
+        self.target().split('?').next().unwrap_or("/")
+    }
+
+    /// Each header's name, which is in lower case, and its value.
+    pub fn headers(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
+        self.head().split(|byte| *byte == b'\n').skip(1).filter_map(|line| {
+            let colon = memchr::memchr(b':', line)?;
+            Some((&line[..colon], line[colon + 1..].trim_ascii()))
+        })
+    }
+
+    pub fn header(&self, name: &str) -> Option<&[u8]> {
+        self.headers().find(|(known, _)| *known == name.as_bytes()).map(|(_, value)| value)
+    }
+
+    /// Sets a header, whose name is in lower case, in place of any of that name.
+    pub fn set_header(&mut self, name: &str, value: &[u8]) {
+        let mut line = Vec::with_capacity(name.len() + value.len() + 4);
+        write_header(&mut line, name, value);
+        let end_of_headers = self.head_size - 2;
+        let old = self.line_of(name).unwrap_or(end_of_headers..end_of_headers);
+        self.head_size = self.head_size - old.len() + line.len();
+        self.bytes.splice(old, line);
+    }
+
+    fn line_of(&self, name: &str) -> Option<Range<usize>> {
+        let start = memmem::find(self.head(), ["\n", name, ":"].concat().as_bytes())? + 1;
+        Some(start..start + memchr::memchr(b'\n', &self.head()[start..])? + 1)
     }
 }
 
 impl Rendered {
     #[inline]
-    pub(super) fn into_http(self) -> http::Request<Full<Bytes>> {
-        http::Request::from_parts(self.0.head, Full::new(self.0.body))
-    }
-
-    pub(super) fn target(&self) -> &str {
-        self.head.uri.path_and_query().map_or("/", |target| target.as_str())
-    }
-
-    /// What it asks: its target and body, but for the arrival's own id.
-    pub(crate) fn query(&self, arrival: &Arrival) -> Query {
-        let (id, body) = (arrival.id(), String::from_utf8_lossy(&self.body));
-        Query::of([self.target(), &body].map(|text| text.replace(&id, "")))
-    }
-
-    /// For a request whose secrets are not those of the first one.
-    #[inline]
-    pub(super) fn hide_from_logs(&self) {
-        if sent_words::are_wanted() {
-            self.secrets().for_each(sent_words::keep);
+    pub(super) fn message<'a>(&'a self, request: &'a Request) -> &'a Message {
+        match &self.0 {
+            Some(own) => &own.0,
+            None => request.prebuilt().whole.as_ref().expect("only then does it have no bytes"),
         }
     }
 
+    /// Whether it is the request's own unchanging message.
+    pub(super) fn is_fixed(&self) -> bool {
+        self.0.is_none()
+    }
+
+    pub(super) fn message_mut(&mut self, request: &Request) -> &mut Message {
+        let own = self.0.take();
+        let copy = || Box::new((self.message(request).clone(), Reservation::default()));
+        let own = own.unwrap_or_else(copy);
+        &mut self.0.insert(own).0
+    }
+
+    /// What it asks: its target and body, but for the arrival's own id.
+    pub(crate) fn query(&self, request: &Request, arrival: &Arrival) -> Query {
+        let message = self.message(request);
+        let (id, body) = (arrival.id(), String::from_utf8_lossy(message.body()));
+        Query::of([message.target(), &body].map(|text| text.replace(&id, "")))
+    }
+
     /// Its query values and header values.
-    pub(crate) fn secrets(&self) -> impl Iterator<Item = &str> {
-        let pairs = self.head.uri.query().into_iter().flat_map(|query| query.split('&'));
+    pub(crate) fn secrets<'a>(&'a self, request: &'a Request) -> impl Iterator<Item = &'a str> {
+        let message = self.message(request);
+        let pairs = message.target().split_once('?').into_iter().flat_map(|(_, q)| q.split('&'));
         let query = pairs.map(|pair| pair.split_once('=').map_or(pair, |(_, value)| value));
-        let public =
-            |name: &HeaderName| [HOST, USER_AGENT, CONTENT_TYPE, ACCEPT, DPOP].contains(name);
-        let headers = self.head.headers.iter().filter(move |(name, _)| !public(name));
-        query.chain(headers.filter_map(|(_, value)| str::from_utf8(value.as_bytes()).ok()))
+        let is_public = |name: &[u8]| PUBLIC_HEADERS.iter().any(|known| known.as_bytes() == name);
+        let headers = message.headers().filter(move |(name, _)| !is_public(name));
+        query.chain(headers.filter_map(|(_, value)| str::from_utf8(value).ok()))
+    }
+
+    /// Masks its secrets in servers' logs. This is for one that differs from the request's first.
+    #[inline]
+    pub(super) fn hide_from_logs(&self, request: &Request) {
+        if sent_words::are_wanted() {
+            self.secrets(request).for_each(sent_words::keep);
+        }
+    }
+
+    /// Gives it a fresh DPoP proof, if its request takes one.
+    #[inline]
+    pub(super) fn sign(&mut self, request: &Request) -> Result<()> {
+        if let Some(dpop) = &request.0.dpop {
+            let message = self.message_mut(request);
+            let url = request.0.origin.url(message.path());
+            let proof = dpop.proof(request.0.method.as_str(), &url, None)?;
+            message.set_header("dpop", proof.as_bytes());
+        }
+        Ok(())
     }
 }
 
 impl Request {
-    fn templates(&self) -> impl Iterator<Item = &Template> {
-        let headers = self.0.header_templates.iter().map(|(_, template)| template);
-        headers.chain([&self.0.target]).chain(&self.0.body_template)
-    }
-
     #[inline]
-    pub(crate) fn has_dpop(&self) -> bool {
-        self.0.dpop.is_some()
-    }
-
-    pub(crate) fn has_id(&self) -> bool {
-        self.templates().any(Template::has_id)
-    }
-
-    /// The request, or the first mistake made in building it.
-    pub fn checked(self) -> Result<Self> {
-        self.0.mistake.clone().map_or(Ok(self), |mistake| Err(mistake.into()))
-    }
-
-    /// Whether its URL is a `ws://` or `wss://` one.
-    pub fn is_websocket(&self) -> bool {
-        self.0.websocket
-    }
-
-    /// Refuses a request that cannot be sent from this place, and learns its secrets.
-    pub(crate) fn vet(&self, place: Place, data: Option<&Data>) -> Result<()> {
-        if let Some(mistake) = &self.0.mistake {
-            return Err(mistake.clone().into());
-        }
-        if self.is_websocket() && place != Place::Subscription {
-            refuse!(
-                "`{self}` is a WebSocket's URL, which takes a subscription, and frames to publish"
-            );
-        }
-        self.templates().try_for_each(|template| template.check(place, data))?;
-        // The system's certificates are read now, and not in the first sample.
-        self.0.origin.trust();
-        if self.0.origin.secure {
-            crate::crypto::check_cpu()?;
-        }
-        if let Some(data) = data {
-            self.vet_rows(data)?;
-        }
-        let first = self.render(&Scope::of(&Arrival::lone(), data)).map_err(crate::refusal)?;
-        first.secrets().for_each(secrets::keep);
-        Ok(())
-    }
-
-    fn vet_rows(&self, data: &Data) -> Result<()> {
-        for (header, template) in &self.0.header_templates {
-            for name in template.columns() {
-                let column = data.column(name)?;
-                for (row, value) in (0..data.rows()).map(|row| (row, data.cell(row as u64, column)))
-                {
-                    if value.contains(|c: char| c.is_ascii_control() && c != '\t') {
-                        let (file, row) = (data.name(), row + 1);
-                        refuse!(
-                            "{file}, data row {row}: `{name}` holds a line break, so it cannot go in the header `{header}`"
-                        );
-                    }
-                }
-            }
-        }
-        Ok(())
+    pub(super) fn prebuilt(&self) -> &Prebuilt {
+        self.0.prebuilt.get_or_init(|| self.0.prebuild())
     }
 
     #[inline]
     pub(crate) fn render(&self, scope: &Scope<'_>) -> Result<Rendered, Failure> {
-        self.fill(scope)
-            .map_err(|error| Failure { refused: true, ..Failure::new(Class::Check, error) })
+        if self.prebuilt().whole.is_some() && self.0.dpop.is_none() {
+            return Ok(Rendered::default());
+        }
+        let mut reservation = Reservation::default();
+        if !reservation.grow_to(self.0.body_template.as_ref().map_or(0, |body| body.size())) {
+            return Err(Failure::missed(OVER_BUDGET));
+        }
+        let signed = self.0.build(&self.prebuilt().fixed_headers, scope).and_then(|message| {
+            let mut rendered = Rendered(Some(Box::new((message, reservation))));
+            rendered.sign(self).map(|()| rendered)
+        });
+        signed.map_err(|error| Failure { rejected: true, ..Failure::new(Class::Check, error) })
+    }
+}
+
+impl Parts {
+    fn has_header(&self, name: &str) -> bool {
+        self.headers.contains_key(name) || self.header_templates.iter().any(|(n, _)| n == name)
     }
 
-    fn fill(&self, scope: &Scope<'_>) -> Result<Rendered> {
-        let parts = &*self.0;
-        if let Some(mistake) = &parts.mistake {
-            return Err(mistake.clone().into());
+    /// Whether its URL or headers differ from one arrival to the next.
+    #[inline]
+    pub(super) fn head_varies(&self) -> bool {
+        self.target.fixed().is_none()
+            || self.header_templates.iter().any(|(_, value)| value.fixed().is_none())
+    }
+
+    fn prebuild(&self) -> Prebuilt {
+        let mut fixed_headers = Vec::new();
+        for (name, value) in &self.headers {
+            write_header(&mut fixed_headers, name.as_str(), value.as_bytes());
         }
-        let (uri, headers, body) = match parts.lasting.get() {
-            Some(lasting) => (&lasting.uri, &lasting.headers, &lasting.body),
-            None => (&parts.uri, &parts.headers, &parts.body),
-        };
-        let (mut head, ()) = http::Request::new(()).into_parts();
-        head.method = parts.method.clone();
-        head.uri = match uri {
-            Some(uri) => uri.clone(),
-            None => Uri::from_maybe_shared(Bytes::from(parts.target.render(scope)?))?,
-        };
-        head.headers = spare_headers::take();
-        for (name, value) in headers {
-            head.headers.append(name, value.clone());
+        if self.events.is_some() && !self.has_header("accept") {
+            write_header(&mut fixed_headers, "accept", b"text/event-stream");
         }
-        for (name, template) in &parts.header_templates {
-            let value = HeaderValue::from_maybe_shared(Bytes::from(template.render(scope)?));
-            head.headers.insert(
-                name,
-                value
-                    .map_err(|_| crate::anyhow!("the header `{name}` holds a control character"))?,
+        let is_fixed = !self.head_varies()
+            && self.body_template.as_ref().is_none_or(|body| body.fixed().is_some());
+        let build = || self.build(&fixed_headers, &Scope::of(&Arrival::lone(), None)).ok();
+        let connection = self.headers.get(CONNECTION).map(|value| value.as_bytes());
+        Prebuilt {
+            whole: is_fixed.then(build).flatten(),
+            fixed_headers,
+            http2_head: OnceLock::new(),
+            is_idempotent: self.method.is_idempotent() || self.has_header("idempotency-key"),
+            closes_connection: connection.is_some_and(|value| value.eq_ignore_ascii_case(b"close")),
+        }
+    }
+
+    fn build(&self, fixed_headers: &[u8], scope: &Scope<'_>) -> Result<Message> {
+        if let Some(error) = &self.deferred_error {
+            return Err(error.clone().into());
+        }
+        let mut rendered_body = self.body_template.as_ref().map(|b| b.render(scope)).transpose()?;
+        let chunked = !self.http2 && self.headers.contains_key(TRANSFER_ENCODING);
+        if chunked {
+            rendered_body = Some(as_one_chunk(rendered_body.as_deref().unwrap_or(&self.body))?);
+        }
+        let body = rendered_body.as_deref().unwrap_or(&self.body);
+        let inline = if body.len() <= MAX_INLINE_BODY { body } else { &[] };
+
+        let size = self.target.size() + fixed_headers.len() + inline.len() + 64;
+        let mut bytes = Vec::with_capacity(size);
+        bytes.extend_from_slice(self.method.as_str().as_bytes());
+        bytes.push(b' ');
+        self.target.render_into(scope, &mut bytes)?;
+        bytes.extend_from_slice(b" HTTP/1.1\r\n");
+        bytes.extend_from_slice(fixed_headers);
+        for (name, template) in &self.header_templates {
+            bytes.extend_from_slice(name.as_str().as_bytes());
+            bytes.extend_from_slice(b": ");
+            let start = bytes.len();
+            template.render_into(scope, &mut bytes)?;
+            let is_text = |byte: &u8| !byte.is_ascii_control() || *byte == b'\t';
+            ensure!(
+                bytes[start..].iter().all(is_text),
+                "the header `{name}` holds a control character"
+            );
+            bytes.extend_from_slice(b"\r\n");
+        }
+        // Some servers reject a POST that states no length, even if it has no body.
+        let expects_body = matches!(self.method, Method::POST | Method::PUT | Method::PATCH);
+        if !chunked && (expects_body || !body.is_empty()) {
+            write_header(
+                &mut bytes,
+                "content-length",
+                itoa::Buffer::new().format(body.len()).as_ref(),
             );
         }
-        let body = match &parts.body_template {
-            Some(template) => template.render(scope)?.into(),
-            None => body.clone(),
+        bytes.extend_from_slice(b"\r\n");
+        let head_size = bytes.len();
+        bytes.extend_from_slice(inline);
+        let large_body = match inline.len() == body.len() {
+            true => Bytes::new(),
+            false => rendered_body.map_or_else(|| self.body.clone(), Bytes::from),
         };
-        // hyper leaves the length out of an empty body, and some servers then refuse a POST.
-        if body.is_empty()
-            && matches!(parts.method, http::Method::POST | http::Method::PUT | http::Method::PATCH)
-        {
-            head.headers.insert(http::header::CONTENT_LENGTH, HeaderValue::from_static("0"));
-        }
-        let mut rendered = Rendered(Box::new(Message { head, body }));
-        self.sign(&mut rendered)?;
-        Ok(rendered)
+        Ok(Message { bytes, head_size, large_body })
+    }
+}
+
+/// The body in the chunked coding, for a request whose own header asks for that.
+fn as_one_chunk(body: &[u8]) -> Result<Vec<u8>> {
+    let mut coded = Vec::with_capacity(body.len() + 32);
+    if !body.is_empty() {
+        write!(coded, "{:x}\r\n", body.len())?;
+        coded.extend([body, b"\r\n"].into_iter().flatten());
+    }
+    coded.extend_from_slice(b"0\r\n\r\n");
+    Ok(coded)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn sent(request: &Request, change: impl FnOnce(&mut Rendered)) -> String {
+        let mut rendered = request.render(&Scope::of(&Arrival::lone(), None)).unwrap();
+        change(&mut rendered);
+        String::from_utf8(rendered.message(request).bytes.clone()).unwrap()
     }
 
-    /// Gives it a fresh DPoP proof, if it takes one.
-    pub(super) fn sign(&self, rendered: &mut Rendered) -> Result<()> {
-        if let Some(dpop) = &self.0.dpop {
-            let proof = dpop.proof(
-                self.0.method.as_str(),
-                &self.0.origin.url(rendered.head.uri.path()),
-                None,
-            )?;
-            rendered.head.headers.insert(DPOP, HeaderValue::from_maybe_shared(Bytes::from(proof))?);
-        }
-        Ok(())
+    #[test]
+    fn a_request_is_sent_as_written_and_can_still_be_changed() {
+        let request = Request::post("http://127.0.0.1:1/a b/é?u={{user}}").body("text");
+        let head =
+            "POST /a%20b/%C3%A9?u=0 HTTP/1.1\r\nhost: 127.0.0.1:1\r\nuser-agent: perfkit\r\n";
+        assert_eq!(sent(&request, |_| ()), format!("{head}content-length: 4\r\n\r\ntext"));
+        let chunked = request.header("Transfer-Encoding", "chunked");
+        let rest = "transfer-encoding: chunked\r\n\r\n4\r\ntext\r\n0\r\n\r\n";
+        assert_eq!(sent(&chunked, |_| ()), format!("{head}{rest}"));
+    }
+
+    #[test]
+    fn a_header_that_is_set_later_replaces_its_namesake_in_that_message_alone() {
+        let request = Request::get("http://h/").header("cookie", "a=1").header("x-cookie", "x");
+        let before = sent(&request, |_| ());
+        let changed = sent(&request, |rendered| {
+            rendered.message_mut(&request).set_header("cookie", b"b=22");
+            rendered.message_mut(&request).set_header("new", b"1");
+        });
+        assert_eq!(
+            changed,
+            before.replace("a=1", "b=22").replace("\r\n\r\n", "\r\nnew: 1\r\n\r\n")
+        );
+        assert_eq!(sent(&request, |_| ()), before);
+    }
+
+    #[test]
+    fn a_value_cannot_add_a_header() {
+        let request = Request::get("http://h/").header("x-name", "{{var.name}}");
+        let (arrival, variables) = (Arrival::lone(), [("name".into(), "a\r\nx-admin: 1".into())]);
+        let scope = Scope { variables: &variables, ..Scope::of(&arrival, None) };
+        let failure = request.render(&scope).err().unwrap();
+        assert_eq!(failure.message, "the header `x-name` holds a control character");
     }
 }

@@ -9,18 +9,20 @@ use bytes::Bytes;
 use http::header::{AUTHORIZATION, CONTENT_LENGTH, CONTENT_TYPE, HOST, USER_AGENT};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Uri};
 
-use super::lasting::Lasting;
-use super::origin::{Address, Origin, split_target};
-use super::{Escape, Events, Response, Template, Trust};
-use crate::load::Pointer;
+use super::render::Prebuilt;
+use super::url::{Address, split_target};
+use super::{Events, Response};
+use crate::json::JsonPointer;
+use crate::net::Origin;
 use crate::report::text::read_bytes;
 use crate::report::{self, Error};
 use crate::secrets::{mask_shapes, mask_url};
-use crate::{Dpop, Result, refuse};
+use crate::template::{Escape, Template};
+use crate::{Dpop, Result, Trust, Variables, refuse};
 
-const LARGEST_BODY: u64 = 256 << 20;
+const MAX_BODY: u64 = 256 << 20;
 
-pub(super) type Check = Arc<dyn Fn(&Response) -> Result<()> + Send + Sync>;
+type Check = Arc<dyn Fn(&Response) -> Result<()> + Send + Sync>;
 
 /// An HTTP request, or a WebSocket's opening one. Cloning is cheap.
 ///
@@ -39,22 +41,20 @@ pub(super) type Check = Arc<dyn Fn(&Response) -> Result<()> + Send + Sync>;
 /// the request is used.
 #[derive(Clone, Default)]
 #[must_use]
-pub struct Request(pub(super) Arc<Parts>);
+pub struct Request(pub(crate) Arc<Parts>);
 
 #[derive(Clone, Default)]
-pub(super) struct Parts {
+pub(crate) struct Parts {
     pub method: Method,
     pub origin: Arc<Origin>,
     pub websocket: bool,
     pub http2: bool,
     pub events: Option<Arc<Events>>,
     pub target: Template,
-    /// The target, if it never changes.
-    pub uri: Option<Uri>,
     pub headers: HeaderMap,
     pub header_templates: Vec<(HeaderName, Template)>,
     pub body: Bytes,
-    pub lasting: OnceLock<Lasting>,
+    pub(super) prebuilt: OnceLock<Prebuilt>,
     pub body_template: Option<Template>,
     /// A text body is parsed again if the content type comes after it.
     body_text: Option<String>,
@@ -62,11 +62,11 @@ pub(super) struct Parts {
     pub dpop: Option<Dpop>,
     pub statuses: Vec<u16>,
     pub checks: Vec<Check>,
-    pub results: Option<Pointer>,
+    pub results: Option<JsonPointer>,
     pub name: String,
     /// The URL as it was written, up to its path; and from there.
     written: (Arc<str>, String),
-    pub mistake: Option<Error>,
+    pub deferred_error: Option<Error>,
 }
 
 impl Request {
@@ -96,14 +96,14 @@ impl Request {
 
     fn parts_mut(&mut self) -> &mut Parts {
         let parts = Arc::make_mut(&mut self.0);
-        parts.lasting.take();
+        parts.prebuilt.take();
         parts
     }
 
-    pub(super) fn edit(mut self, change: impl FnOnce(&mut Parts) -> report::Result<()>) -> Self {
+    pub(crate) fn edit(mut self, change: impl FnOnce(&mut Parts) -> report::Result<()>) -> Self {
         let parts = self.parts_mut();
-        if parts.mistake.is_none() {
-            parts.mistake = change(parts).err();
+        if parts.deferred_error.is_none() {
+            parts.deferred_error = change(parts).err();
         }
         self
     }
@@ -159,6 +159,20 @@ impl Request {
         self.set(|parts| Arc::make_mut(&mut parts.origin).trust = Some(trust.clone()))
     }
 
+    /// Connects to this Unix socket, in place of the URL's host and port.
+    pub fn unix_socket(self, path: impl AsRef<Path>) -> Self {
+        self.set(|parts| Arc::make_mut(&mut parts.origin).unix_socket = Some(path.as_ref().into()))
+    }
+
+    /// Fills these variables into the URL, headers and body that it has so far.
+    pub fn bind(self, variables: &Variables) -> Self {
+        self.set(|parts| {
+            let headers = parts.header_templates.iter_mut().map(|(_, template)| template);
+            let templates = headers.chain([&mut parts.target]).chain(&mut parts.body_template);
+            templates.for_each(|template| template.bind(variables));
+        })
+    }
+
     /// Sends it over HTTP/2, agreed by ALPN over TLS and assumed without. A server that does not
     /// speak it fails the request. A WebSocket still opens over HTTP/1.1.
     ///
@@ -190,10 +204,10 @@ impl Request {
 
     /// The body in a file of up to 256 MiB: a template if it is UTF-8 text, and else as it is.
     pub fn body_file(self, path: impl AsRef<Path>) -> Self {
-        match read_bytes(path.as_ref(), LARGEST_BODY).map(String::from_utf8) {
+        match read_bytes(path.as_ref(), MAX_BODY).map(String::from_utf8) {
             Ok(Ok(text)) => self.body(text.trim_start_matches('\u{feff}')),
             Ok(Err(binary)) => self.bytes(binary.into_bytes()),
-            Err(mistake) => self.edit(|_| Err(mistake)),
+            Err(error) => self.edit(|_| Err(error)),
         }
     }
 
@@ -221,12 +235,8 @@ impl Request {
     /// Counts each answer's results: the JSON list, or the number, at this pointer, such as `/items`.
     /// An answer with none fails.
     pub fn results_at(self, pointer: &str) -> Self {
-        self.edit(|parts| Pointer::new(pointer).map(|pointer| parts.results = Some(pointer)))
-    }
-
-    #[inline]
-    pub(crate) fn results(&self) -> Option<&Pointer> {
-        self.0.results.as_ref()
+        let pointer = JsonPointer::parse(pointer).map_err(Error::new);
+        self.edit(|parts| pointer.map(|pointer| parts.results = Some(pointer)))
     }
 
     /// Fails an answer for which `check` returns an error. It runs after the time is taken.
@@ -237,7 +247,7 @@ impl Request {
 
 impl Parts {
     /// Sets the method and the target, which `written` spells as the user did.
-    pub fn aim(&mut self, method: &str, target: &str, written: &str) -> report::Result<()> {
+    pub(super) fn aim(&mut self, method: &str, target: &str, written: &str) -> report::Result<()> {
         let Ok(method) = Method::from_bytes(method.trim().to_uppercase().as_bytes()) else {
             refuse!("`{method}` is not an HTTP method");
         };
@@ -245,8 +255,7 @@ impl Parts {
         let slash = if target.starts_with('/') { "" } else { "/" };
         self.target = Template::parse(&[slash, target].concat(), Escape::Url)?;
         let uri = self.target.fixed().map(Uri::try_from).transpose();
-        self.uri =
-            uri.map_err(|cause| Error::new(format_args!("the URL's path is wrong: {cause}")))?;
+        uri.map_err(|cause| Error::new(format_args!("the URL's path is wrong: {cause}")))?;
         let path = written.split(['?', '#']).next().filter(|path| !path.is_empty());
         self.name = [method.as_str(), " ", path.unwrap_or("/")].concat();
         (self.method, self.written.1) = (method, written.to_owned());

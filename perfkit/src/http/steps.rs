@@ -1,38 +1,38 @@
 //! Requests as the steps of a load.
 
-use super::{Place, Rendered, Request, Response, Scope};
-use crate::load::Outline;
-use crate::report::record::{EVENT_GAP, FIRST_EVENT};
+use futures_util::TryFutureExt;
+
+use super::{Rendered, Request, Response, event_series};
+use crate::engine::Outline;
 use crate::report::units::show_number;
+use crate::template::{Place, Scope};
 use crate::{Arrival, Data, Failure, Publication, Result, Step, User, refuse};
 
-pub(super) fn event_series(streamed: bool) -> Vec<String> {
-    [FIRST_EVENT, EVENT_GAP].into_iter().filter(|_| streamed).map(str::to_owned).collect()
-}
-
 impl Step for Request {
+    type Thread = ();
     type Prepared = Result<Rendered, Failure>;
+
+    async fn start_thread(&self) -> Result<()> {
+        Ok(())
+    }
 
     fn outline(&self, data: Option<&Data>) -> Result<Outline> {
         Mix::from(self.clone()).outline(data)
     }
 
     #[inline]
-    fn prepare(&self, arrival: &Arrival, data: Option<&Data>) -> Self::Prepared {
+    fn prepare(&self, (): &(), arrival: &Arrival, data: Option<&Data>) -> Self::Prepared {
         self.render(&Scope::of(arrival, data))
-    }
-
-    fn is_slow_to_prepare(&self) -> bool {
-        self.has_dpop()
     }
 
     #[inline]
     fn perform(
         &self,
+        (): &(),
         rendered: Self::Prepared,
         user: &mut User,
     ) -> impl Future<Output = Result<(), Failure>> {
-        user.exchange(self, rendered, false)
+        user.exchange(self, rendered, false).map_ok(drop)
     }
 }
 
@@ -67,7 +67,12 @@ impl From<Request> for Mix {
 }
 
 impl Step for Mix {
+    type Thread = ();
     type Prepared = Result<Rendered, Failure>;
+
+    async fn start_thread(&self) -> Result<()> {
+        Ok(())
+    }
 
     fn outline(&self, data: Option<&Data>) -> Result<Outline> {
         if self.0.is_empty() {
@@ -78,8 +83,7 @@ impl Step for Mix {
         let mut outline =
             Outline { other_series: Some(event_series(streamed)), ..Outline::default() };
         for (weight, request) in &self.0 {
-            request.vet(Place::Step, data)?;
-            request.make_lasting();
+            request.validate(Place::Step, data)?;
             if !(*weight > 0.0 && whole.is_finite()) {
                 refuse!(
                     "`{}` has a weight of {weight}; a weight must be a number above 0",
@@ -95,20 +99,17 @@ impl Step for Mix {
     }
 
     #[inline]
-    fn prepare(&self, arrival: &Arrival, data: Option<&Data>) -> Self::Prepared {
-        self.0[usize::from(arrival.variant)].1.prepare(arrival, data)
-    }
-
-    fn is_slow_to_prepare(&self) -> bool {
-        self.0.iter().any(|(_, request)| request.has_dpop())
+    fn prepare(&self, (): &(), arrival: &Arrival, data: Option<&Data>) -> Self::Prepared {
+        self.0[usize::from(arrival.variant)].1.prepare(&(), arrival, data)
     }
 
     fn perform(
         &self,
+        (): &(),
         rendered: Self::Prepared,
         user: &mut User,
     ) -> impl Future<Output = Result<(), Failure>> {
-        self.0[usize::from(user.arrival.variant)].1.perform(rendered, user)
+        self.0[usize::from(user.arrival.variant)].1.perform(&(), rendered, user)
     }
 }
 
@@ -160,7 +161,12 @@ impl Generated {
 }
 
 impl Step for Generated {
+    type Thread = ();
     type Prepared = (Request, Result<Rendered, Failure>);
+
+    async fn start_thread(&self) -> Result<()> {
+        Ok(())
+    }
 
     fn outline(&self, _: Option<&Data>) -> Result<Outline> {
         Ok(Outline {
@@ -171,18 +177,21 @@ impl Step for Generated {
         })
     }
 
-    fn prepare(&self, arrival: &Arrival, data: Option<&Data>) -> Self::Prepared {
+    fn prepare(&self, (): &(), arrival: &Arrival, data: Option<&Data>) -> Self::Prepared {
         let request = (self.build)(arrival);
-        let rendered = request.prepare(arrival, data);
+        let rendered = request.prepare(&(), arrival, data);
         match &rendered {
-            Ok(first) if arrival.number == 0 => first.secrets().for_each(crate::secrets::keep),
-            rendered => rendered.iter().for_each(Rendered::hide_from_logs),
+            Ok(first) if arrival.number == 0 => {
+                first.secrets(&request).for_each(crate::secrets::keep)
+            }
+            rendered => rendered.iter().for_each(|later| later.hide_from_logs(&request)),
         }
         (request, rendered)
     }
 
     async fn perform(
         &self,
+        (): &(),
         (request, rendered): Self::Prepared,
         user: &mut User,
     ) -> Result<(), Failure> {
@@ -190,13 +199,13 @@ impl Step for Generated {
         let answer = user
             .exchange(&request, rendered, self.on_answer.is_some())
             .await
-            .map(|()| user.take_response());
+            .map(Option::unwrap_or_default);
         let seen =
-            self.on_answer.as_ref().map_or(Ok(()), |see| see(&user.arrival, answer.as_ref()));
+            self.on_answer.as_ref().map_or(Ok(()), |see| see(&user.arrival, answer.as_deref()));
         let sent = match publication {
-            Some(publication) => publication.answered(answer),
+            Some(publication) => publication.ended(answer),
             None => answer.map(drop),
         };
-        sent.and(seen.map_err(Failure::of_step))
+        sent.and(seen.map_err(Failure::from))
     }
 }

@@ -6,8 +6,7 @@ use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
-use super::{Outcome, Sample, SeriesId};
-use crate::load::Shared;
+use super::{LoadInfo, Outcome, Sample, SeriesId};
 use crate::report::record::{Cell, Health, Kind, Tally, Tick};
 use crate::report::units::nanos;
 
@@ -17,7 +16,7 @@ const SECOND: u64 = 1_000_000_000;
 type Key = (u32, u16, SeriesId);
 
 pub(super) struct Cells {
-    pub load: Arc<Shared>,
+    pub load: Arc<LoadInfo>,
     pub health: Health,
     cells: FxHashMap<Key, Tally>,
     kinds: Vec<Kind>,
@@ -27,7 +26,7 @@ pub(super) struct Cells {
 }
 
 impl Cells {
-    pub fn new(load: Arc<Shared>) -> Self {
+    pub fn new(load: Arc<LoadInfo>) -> Self {
         let closed_loop = load.plan.shape.is_closed();
         Self {
             load,
@@ -40,7 +39,7 @@ impl Cells {
     }
 
     pub fn add(&mut self, samples: &[Sample]) {
-        let stopped = self.load.control.stopped_at();
+        let stopped = self.load.stopped_at();
         for sample in samples {
             let kind = self.kind(sample.series);
             let key = ((sample.due / SECOND) as u32, sample.segment, sample.series);
@@ -54,7 +53,7 @@ impl Cells {
             let ended_in =
                 ended_in.map(|segment| ((sample.end / SECOND) as u32, segment, sample.series));
             let tally = self.cells.entry(key).or_default();
-            count(tally, sample, kind, self.closed_loop);
+            count(tally, sample, kind);
             match ended_in {
                 Some(end) if end == key => tally.ended += sample.count,
                 Some(end) => self.cells.entry(end).or_default().ended += sample.count,
@@ -64,7 +63,7 @@ impl Cells {
             if kind == Kind::Step && measured && sample.outcome != Outcome::Missed {
                 self.health.wait.record(sample.wait);
                 if !self.closed_loop {
-                    self.health.lag.record(sample.lag);
+                    self.health.lag.record(sample.started_late);
                 }
             }
         }
@@ -100,9 +99,9 @@ impl Cells {
     }
 }
 
-fn count(tally: &mut Tally, sample: &Sample, kind: Kind, closed_loop: bool) {
-    let &Sample { latency, lag, wait, count, .. } = sample;
-    let own = if sample.own { count } else { 0 };
+fn count(tally: &mut Tally, sample: &Sample, kind: Kind) {
+    let &Sample { latency, lag, started_late, wait, count, .. } = sample;
+    let own = if sample.generator_caused { count } else { 0 };
     tally.bytes_sent += u64::from(sample.bytes_sent);
     tally.bytes_received += sample.bytes_received;
     if sample.status != 0 {
@@ -111,25 +110,18 @@ fn count(tally: &mut Tally, sample: &Sample, kind: Kind, closed_loop: bool) {
     match sample.outcome {
         Outcome::Ok if kind == Kind::Counter => tally.ok += count,
         Outcome::Ok => {
-            tally.ok += count;
-            tally.latency.record_n(latency, count);
-            if !closed_loop {
-                tally.unlagged.record_n(latency.saturating_sub(lag), count);
-            }
+            tally.succeed(latency, lag, count);
             if matches!(kind, Kind::Step | Kind::Call) {
-                tally.service.record_n(latency.saturating_sub(lag + wait), count);
-            }
-        }
-        Outcome::Failed(class) if class.is_given_up() => {
-            tally.fail(class, count);
-            tally.given_up.record_n(latency, count);
-            if sample.own {
-                *tally.own_classes.entry(class).or_default() += own;
+                tally.service.record_n(latency.saturating_sub(started_late + wait), count);
             }
         }
         Outcome::Failed(class) => {
             tally.fail(class, count);
-            tally.errors.record_n(latency, count);
+            let times = if class.is_given_up() { &mut tally.given_up } else { &mut tally.errors };
+            times.record_n(latency, count);
+            if sample.generator_caused {
+                *tally.own_classes.entry(class).or_default() += own;
+            }
         }
         Outcome::Throttled => {
             tally.throttled += count;

@@ -21,7 +21,7 @@ use crate::report::render::prometheus::Metrics;
 use crate::{Result, lock, refuse, report};
 
 /// Scrapers take descriptors that the load may need, so they are few and brief.
-const MOST_SCRAPERS: usize = 16;
+const MAX_SCRAPERS: usize = 16;
 const PATIENCE: Duration = Duration::from_secs(10);
 
 /// Reads a port, which is on loopback, or a whole address.
@@ -79,7 +79,7 @@ impl Drop for Exporter {
 async fn accept(listener: TcpListener, metrics: Arc<Mutex<Metrics>>) {
     let mut scrapers = JoinSet::new();
     loop {
-        if scrapers.len() >= MOST_SCRAPERS {
+        if scrapers.len() >= MAX_SCRAPERS {
             scrapers.join_next().await;
         }
         match listener.accept().await {

@@ -6,10 +6,11 @@
 
 mod cells;
 pub(crate) mod exporter;
+mod journal_writer;
+mod load;
 mod names;
 mod progress;
 mod sample;
-mod scribe;
 mod usage;
 
 use std::collections::BTreeMap;
@@ -19,23 +20,23 @@ use std::sync::mpsc::{self, SyncSender};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+pub(crate) use load::LoadInfo;
 pub(crate) use names::{Names, SeriesId};
 pub(crate) use sample::{Outcome, Sample};
 use tokio::sync::oneshot;
-pub(crate) use usage::Tree;
 
-use crate::load::Shared;
-use crate::report::record::{Blame, Ending, Entry, Finding, LoadEnd};
+use crate::report::record::{Blame, Ending, Entry, Finding, LoadEnd, Plan};
+use crate::sys::process::Tree;
 use crate::{Result, lock, redact};
 
 const EXAMPLES_PER_CODE: u64 = 10;
-const MOST_CODES: usize = 200;
-const MOST_REMARKS: usize = 10_000;
+const MAX_CODES: usize = 200;
+const MAX_REMARKS: usize = 10_000;
 
 enum Message {
     Entry(Entry),
     Phase(String),
-    Load(Arc<Shared>),
+    Load(Arc<LoadInfo>),
     Samples(usize, Vec<Sample>),
     Stall(usize, Duration),
     LoadEnd(LoadEnd, oneshot::Sender<()>),
@@ -44,9 +45,9 @@ enum Message {
     End(Ending, SyncSender<std::io::Result<()>>),
 }
 
-/// By code, and whether the server is to blame: how many findings there were, and how many of
+/// By code, load, and whether the server is to blame: how many findings there were, and how many of
 /// them are written.
-type Findings = Mutex<BTreeMap<(String, bool), (u64, u64)>>;
+type Findings = Mutex<BTreeMap<(String, Option<usize>, bool), (u64, u64)>>;
 
 /// The way into a test's journal, from any thread.
 pub(crate) struct Recorder {
@@ -68,8 +69,11 @@ impl Recorder {
         let (sender, receiver) = mpsc::sync_channel(256);
         let findings = Arc::<Findings>::default();
         let metrics = exporter.map(|exporter| exporter.metrics.clone());
-        let scribe = scribe::Scribe::new(path, name, first, findings.clone(), metrics)?;
-        std::thread::Builder::new().name("recorder".into()).spawn(move || scribe.run(&receiver))?;
+        let journal_writer =
+            journal_writer::JournalWriter::new(path, name, first, findings.clone(), metrics)?;
+        std::thread::Builder::new()
+            .name("recorder".into())
+            .spawn(move || journal_writer.run(&receiver))?;
         Ok(Self { sender, findings, loads: 0.into(), remarks: 0.into() })
     }
 
@@ -81,10 +85,10 @@ impl Recorder {
     /// Writes a fact, note, value or example. A test has room for 10,000.
     pub fn write(&self, entry: Entry) {
         match self.remarks.fetch_add(1, Relaxed) {
-            ..MOST_REMARKS => self.send(Message::Entry(entry)),
-            MOST_REMARKS => {
+            ..MAX_REMARKS => self.send(Message::Entry(entry)),
+            MAX_REMARKS => {
                 let message =
-                    || format!("the test wrote more than {MOST_REMARKS} notes, facts and values");
+                    || format!("the test wrote more than {MAX_REMARKS} notes, facts and values");
                 self.finding("too-many-entries", Blame::Generator, 1, message);
             }
             _ => {}
@@ -97,9 +101,21 @@ impl Recorder {
 
     /// Counts findings. Only the first few of a code are put into words.
     pub fn finding(&self, code: &str, blame: Blame, count: u64, message: impl FnOnce() -> String) {
+        self.finding_in(None, code, blame, count, message);
+    }
+
+    /// The same for findings that belong to one load, which is then judged apart from the others.
+    pub fn finding_in(
+        &self,
+        load: Option<usize>,
+        code: &str,
+        blame: Blame,
+        count: u64,
+        message: impl FnOnce() -> String,
+    ) {
         let mut findings = lock(&self.findings);
-        let mut key = (code.to_owned(), blame == Blame::Server);
-        if findings.len() >= MOST_CODES && !findings.contains_key(&key) {
+        let mut key = (code.to_owned(), load, blame == Blame::Server);
+        if findings.len() >= MAX_CODES && !findings.contains_key(&key) {
             key.0 = "other".to_owned();
         }
         let code = key.0.clone();
@@ -110,17 +126,23 @@ impl Recorder {
         drop(findings);
         if quoted {
             let message = Some(redact(&message()).chars().take(8000).collect());
-            self.send(Message::Entry(Entry::Finding(Finding { code, blame, message, count })));
+            self.send(Message::Entry(Entry::Finding(Finding {
+                code,
+                load,
+                blame,
+                message,
+                count,
+            })));
         }
     }
 
     /// Gives a load its number, and opens its record.
-    pub fn begin_load(&self, make: impl FnOnce(usize) -> Shared) -> Arc<Shared> {
+    pub fn begin_load(&self, plan: Plan, start: Instant) -> Arc<LoadInfo> {
         let mut loads = lock(&self.loads);
-        let shared = Arc::new(make(*loads));
+        let load = Arc::new(LoadInfo::new(*loads, plan, start));
         *loads += 1;
-        self.send(Message::Load(shared.clone()));
-        shared
+        self.send(Message::Load(load.clone()));
+        load
     }
 
     pub fn samples(&self, load: usize, samples: Vec<Sample>) {

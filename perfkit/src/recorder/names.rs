@@ -14,7 +14,7 @@ pub(crate) struct Names(Mutex<Vec<(String, Kind)>>);
 
 impl Names {
     /// The most series in a load. Further names share one series of their kind.
-    pub const MOST: usize = 1000;
+    pub const MAX: usize = 1000;
 
     /// Whether the name belongs to a series that perfkit makes itself.
     pub fn is_reserved(name: &str) -> bool {
@@ -31,7 +31,7 @@ impl Names {
             || names.iter().any(|known| known.0 == name && known.1 != kind);
         let of_kind = |name| format!("{name} ({})", format!("{kind:?}").to_lowercase());
         let mut wanted = (if taken { of_kind(name) } else { name.to_owned() }, kind);
-        if names.len() >= Self::MOST && kind != Kind::Delivery && !names.contains(&wanted) {
+        if names.len() >= Self::MAX && kind != Kind::Delivery && !names.contains(&wanted) {
             wanted.0 = of_kind("other names");
         }
         let index = names.iter().position(|known| *known == wanted).unwrap_or_else(|| {

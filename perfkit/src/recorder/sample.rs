@@ -20,21 +20,24 @@ pub(crate) struct Sample {
     /// When it ended, from the start of the load.
     pub end: u64,
     pub latency: u64,
-    /// The part of the latency that was the generator's lag.
+    /// The part of the latency that was, or may have been, the generator's own delay.
     pub lag: u64,
+    /// How late the generator started it, which is part of the lag.
+    pub started_late: u64,
     /// The part of the latency that was spent waiting for a connection.
     pub wait: u64,
-    /// How many alike this stands for.
+    /// The number of identical samples that this one represents.
     pub count: u64,
     pub bytes_received: u64,
     pub bytes_sent: u32,
-    /// Makes it no arrival but a result `count` for this query, from an answer of `bytes_received`.
+    /// If set, this is not an arrival: it says that a response of `bytes_received` held `count`
+    /// results for this query.
     pub query: Option<std::num::NonZeroU32>,
     pub series: SeriesId,
     pub segment: u16,
     /// The HTTP status, or 0.
     pub status: u16,
     pub outcome: Outcome,
-    /// Whether the generator caused the miss, or caused the sample to be given up.
-    pub own: bool,
+    /// Whether the generator caused the miss or the failure.
+    pub generator_caused: bool,
 }

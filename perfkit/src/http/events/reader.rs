@@ -1,20 +1,27 @@
 //! Decodes server-sent events, and says when each came.
 
-use std::cell::Cell;
+use std::cell::RefCell;
 use std::pin::Pin;
 use std::rc::Rc;
-use std::time::Instant;
+use std::task::{Context, Poll, ready};
 
-use futures_util::{Stream, StreamExt};
-use http::HeaderValue;
-use http::header::ACCEPT;
+use bytes::Bytes;
+use futures_util::Stream;
+use http::HeaderMap;
 use sse_stream::{Sse, SseByteStream};
 
-use crate::http::streaming::{self, Chunks};
-use crate::http::{LARGEST_FRAME, Rendered};
-use crate::load::Traffic;
+use crate::engine::Traffic;
+use crate::engine::monitor::Lag;
+use crate::http::client::{Caller, HttpClient, Incoming};
+use crate::http::encoding::Decoder;
+use crate::http::intake::{self, Body, Intake, undecodable};
+use crate::http::{Rendered, Response};
+use crate::net::Stamp;
 use crate::report::record::Class;
 use crate::{Failure, Request};
+
+/// The largest message that a WebSocket or an event stream may bring.
+pub(crate) const MAX_MESSAGE: usize = 16 << 20;
 
 /// One server-sent event.
 #[derive(Clone, Debug)]
@@ -26,69 +33,135 @@ pub struct Event {
     pub data: String,
 }
 
-#[derive(Clone, Copy)]
-struct Progress {
-    last_chunk: Instant,
-    bytes: u64,
-    /// What `bytes` was when the last event ended.
-    decoded: u64,
-}
-
 pub(crate) struct EventReader {
-    blocks: Pin<Box<dyn Stream<Item = Result<Sse, sse_stream::Error>>>>,
-    progress: Rc<Cell<Progress>>,
+    parser: Pin<Box<SseByteStream<Chunks>>>,
+    source: Rc<RefCell<Source>>,
 }
 
-pub(super) fn ask_for_events(rendered: &mut Rendered) {
-    rendered.head.headers.entry(ACCEPT).or_insert(HeaderValue::from_static("text/event-stream"));
+/// A response's body, read by read.
+struct Source {
+    incoming: Incoming,
+    body: Body,
+    decoder: Option<Decoder>,
+    /// The last byte of a read, which the parser is given on its own. An event that is complete
+    /// without it is not the one that the kernel stamped.
+    last: Option<Bytes>,
+    /// The bytes that the parser has been given since the last event.
+    unparsed: usize,
+    reads: u32,
+}
+
+struct Chunks(Rc<RefCell<Source>>);
+
+impl Stream for Chunks {
+    type Item = Result<Bytes, Failure>;
+
+    fn poll_next(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        self.0.borrow_mut().poll_chunk(context).map(Result::transpose)
+    }
+}
+
+impl Source {
+    fn poll_chunk(&mut self, context: &mut Context<'_>) -> Poll<Result<Option<Bytes>, Failure>> {
+        if let Some(last) = self.last.take() {
+            return Poll::Ready(Ok(Some(last)));
+        }
+        loop {
+            self.body.check_kept()?;
+            let mut chunk = Bytes::from(self.take_decoded()?);
+            self.unparsed += chunk.len();
+            if self.unparsed > MAX_MESSAGE {
+                let message = format!("an event is larger than {} MiB", MAX_MESSAGE >> 20);
+                return Poll::Ready(Err(Failure::new(Class::Reset, message)));
+            } else if !chunk.is_empty() {
+                self.last = Some(chunk.split_off(chunk.len() - 1));
+                return Poll::Ready(Ok(Some(chunk)));
+            } else if self.incoming.is_done() {
+                self.incoming.release();
+                return Poll::Ready(Ok(None));
+            }
+            let (mut traffic, lag) = (Traffic::default(), Lag::default());
+            let caller = &mut Caller::outside_load(&mut traffic, &lag);
+            ready!(self.incoming.poll_read(context, &mut self.body, caller))?;
+            self.reads = self.reads.saturating_add(1);
+        }
+    }
+
+    fn take_decoded(&mut self) -> Result<Vec<u8>, Failure> {
+        let received = std::mem::take(&mut self.body.kept);
+        let Some(decoder) = self.decoder.as_mut().filter(|_| !received.is_empty()) else {
+            return Ok(received);
+        };
+        let mut decoded = Vec::new();
+        decoder.decode(&received, &mut decoded, MAX_MESSAGE).map_err(undecodable)?;
+        Ok(decoded)
+    }
 }
 
 impl EventReader {
     /// Opens a subscriber's stream.
-    pub async fn open(request: &Request, mut rendered: Rendered) -> Result<Self, Failure> {
-        ask_for_events(&mut rendered);
-        let (head, chunks) = streaming::open(request, &rendered, &mut Traffic::default()).await?;
-        if !request.accepts(head.status) {
-            return Err(Failure::new(Class::Status, format_args!("answered {}", head.status)));
+    pub async fn open(
+        client: &HttpClient,
+        request: &Request,
+        mut rendered: Rendered,
+    ) -> Result<Self, Failure> {
+        if rendered.message(request).header("accept").is_none() {
+            rendered.message_mut(request).set_header("accept", b"text/event-stream");
         }
-        Ok(Self::new(chunks))
+        let (mut intake, mut traffic, lag) =
+            (Intake::new(request, true), Traffic::default(), Lag::default());
+        let caller = &mut Caller::outside_load(&mut traffic, &lag);
+        let incoming = client.send(&mut rendered, &mut intake, caller).await?;
+        let response: Box<Response> = intake.response.unwrap_or_default();
+        if !request.accepts(intake.status) {
+            return Err(response.rejection());
+        }
+        Self::new(incoming, intake.body, &response.headers)
     }
 
-    pub(super) fn new(chunks: Chunks) -> Self {
-        let start = Progress { last_chunk: Instant::now(), bytes: 0, decoded: 0 };
-        let progress = Rc::new(Cell::new(start));
-        let noted = progress.clone();
-        let chunks = chunks.map(move |chunk| {
-            let (last_chunk, chunk, before) = (Instant::now(), chunk?, noted.get());
-            let bytes = before.bytes + chunk.len() as u64;
-            noted.set(Progress { last_chunk, bytes, ..before });
-            if bytes - before.decoded > LARGEST_FRAME as u64 {
-                let message = format!("an event is larger than {} MiB", LARGEST_FRAME >> 20);
-                return Err(Failure::new(Class::Reset, message));
-            }
-            Ok(chunk)
-        });
-        Self { blocks: Box::pin(SseByteStream::new(chunks)), progress }
+    /// Reads on from a response's head. `body` is what has come along with that.
+    pub(super) fn new(
+        incoming: Incoming,
+        body: Body,
+        headers: &HeaderMap,
+    ) -> Result<Self, Failure> {
+        let decoder = intake::decoder(headers).map_err(undecodable)?;
+        let source = Source { incoming, body, decoder, last: None, unparsed: 0, reads: 0 };
+        let source = Rc::new(RefCell::new(source));
+        Ok(Self { parser: Box::pin(SseByteStream::new(Chunks(source.clone()))), source })
     }
 
-    /// The next event, and when its last chunk came. Nothing is lost if this is cancelled.
-    pub async fn next(&mut self) -> Result<Option<(Event, Instant)>, Failure> {
-        while let Some(block) = self.blocks.next().await {
-            let Sse { event: kind, data, .. } = block.map_err(|error| match error {
-                sse_stream::Error::Body(cause) => Failure::new(Class::Reset, cause),
-                error => Failure::caused_by(Class::Check, &error),
+    /// The next event, or `None` at the stream's end.
+    pub fn poll_next(&mut self, context: &mut Context<'_>) -> Poll<Result<Option<Event>, Failure>> {
+        while let Some(block) = ready!(self.parser.as_mut().poll_next(context)) {
+            let Sse { event: kind, data, .. } = block.map_err(|error| match &error {
+                sse_stream::Error::Body(cause) if let Some(failure) = cause.downcast_ref() => {
+                    Failure::clone(failure)
+                }
+                error => Failure::caused_by(Class::Check, error),
             })?;
-            self.progress.update(|progress| Progress { decoded: progress.bytes, ..progress });
+            self.source.borrow_mut().unparsed = 0;
             if kind.is_some() || data.is_some() {
-                let event = Event { kind, data: data.unwrap_or_default() };
-                return Ok(Some((event, self.progress.get().last_chunk)));
+                return Poll::Ready(Ok(Some(Event { kind, data: data.unwrap_or_default() })));
             }
         }
-        Ok(None)
+        Poll::Ready(Ok(None))
+    }
+
+    /// The stamp of the latest event, or of the stream's last byte.
+    pub fn stamp(&self) -> Stamp {
+        let source = self.source.borrow();
+        source.incoming.stamp().for_byte(source.last.is_none())
+    }
+
+    /// Whether the latest event came in one read that held nothing else. Call it for each event.
+    pub fn came_alone(&mut self) -> bool {
+        let mut source = self.source.borrow_mut();
+        std::mem::take(&mut source.reads) == 1 && source.last.is_none()
     }
 
     /// The bytes of the body so far.
     pub(super) fn received(&self) -> u64 {
-        self.progress.get().bytes
+        self.source.borrow().body.size
     }
 }

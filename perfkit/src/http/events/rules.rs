@@ -4,10 +4,9 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde_json::Value;
-
 use super::Event;
 use crate::builder::Builder;
+use crate::json::JsonPointer;
 use crate::report::units::IntoDuration;
 use crate::{Request, refuse, report};
 
@@ -34,13 +33,13 @@ pub struct Events {
     selection: Option<Pattern>,
     errors: Vec<Pattern>,
     pub(super) idle: Option<Duration>,
-    mistake: Option<report::Error>,
+    deferred_error: Option<report::Error>,
 }
 
 #[derive(Clone)]
 enum Pattern {
     Text(String),
-    Pointer(String, Option<String>),
+    Pointer(JsonPointer, Option<String>),
     Function(Arc<dyn Fn(&Event) -> bool + Send + Sync>),
 }
 
@@ -53,26 +52,26 @@ pub(super) struct Meaning {
 
 impl Pattern {
     fn parse(text: &str) -> report::Result<Self> {
+        let pointer = |text| JsonPointer::parse(text).map_err(report::Error::new);
         Ok(match (text.trim(), text.trim().split_once('=')) {
             ("", _) => {
                 refuse!("a pattern of events is empty; write one such as `[DONE]` or `/done`")
             }
             (text, _) if !text.starts_with('/') => Self::Text(text.to_owned()),
-            (_, Some((at, value))) => Self::Pointer(at.trim().into(), Some(value.trim().into())),
-            (pointer, None) => Self::Pointer(pointer.to_owned(), None),
+            (_, Some((at, value))) => Self::Pointer(pointer(at.trim())?, Some(value.trim().into())),
+            (at, None) => Self::Pointer(pointer(at)?, None),
         })
     }
 
-    fn matches(&self, event: &Event, json: &Value) -> bool {
+    fn matches(&self, event: &Event) -> bool {
         match self {
             Self::Text(text) => {
                 event.kind.as_deref().unwrap_or("message") == text || event.data.trim() == text
             }
-            Self::Pointer(pointer, wanted) => match (json.pointer(pointer), wanted) {
-                (None, _) | (Some(Value::Null | Value::Bool(false)), None) => false,
-                (Some(value), None) => value != "",
-                (Some(Value::String(text)), Some(wanted)) if text == wanted => true,
-                (Some(value), Some(wanted)) => wanted.parse::<Value>().is_ok_and(|w| w == *value),
+            Self::Pointer(pointer, wanted) => match (pointer.get(event.data.as_bytes()), wanted) {
+                (Ok(Some(value)), Some(wanted)) => value.equals(wanted),
+                (Ok(Some(value)), None) => value.is_truthy(),
+                _ => false,
             },
             Self::Function(matches) => matches(event),
         }
@@ -82,7 +81,8 @@ impl Pattern {
 impl fmt::Display for Pattern {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Text(text) | Self::Pointer(text, None) => write!(f, "`{text}`"),
+            Self::Text(text) => write!(f, "`{text}`"),
+            Self::Pointer(pointer, None) => write!(f, "`{pointer}`"),
             Self::Pointer(pointer, Some(value)) => write!(f, "`{pointer}={value}`"),
             Self::Function(_) => f.write_str("the test's function"),
         }
@@ -97,8 +97,10 @@ impl Events {
 
     /// A stream with no terminator, so that one which the server ends early counts as whole.
     pub fn until_closed() -> Self {
-        let errors = vec![Pattern::Text("error".into()), Pattern::Pointer("/error".into(), None)];
-        Self { terminator: None, selection: None, errors, idle: None, mistake: None }
+        let errors = Vec::new();
+        let events =
+            Self { terminator: None, selection: None, errors, idle: None, deferred_error: None };
+        events.fail_on("error").fail_on("/error")
     }
 
     /// Times only the events that match this pattern. By default all but the terminator are timed.
@@ -127,8 +129,7 @@ impl Events {
     }
 
     pub(super) fn meaning(&self, event: &Event) -> Meaning {
-        let json = serde_json::from_str(&event.data).unwrap_or_default();
-        let matches = |pattern: &Pattern| pattern.matches(event, &json);
+        let matches = |pattern: &Pattern| pattern.matches(event);
         let last = self.terminator.as_ref().is_some_and(matches);
         let timed = self.selection.as_ref().map_or(!last, matches);
         Meaning { error: self.errors.iter().any(matches), timed, last }
@@ -146,8 +147,8 @@ impl Events {
 }
 
 impl Builder for Events {
-    fn mistake(&mut self) -> &mut Option<report::Error> {
-        &mut self.mistake
+    fn deferred_error(&mut self) -> &mut Option<report::Error> {
+        &mut self.deferred_error
     }
 }
 
@@ -156,7 +157,7 @@ impl Request {
     /// flows see is the data of the timed events, one to a line.
     pub fn events(self, events: Events) -> Self {
         self.edit(|parts| {
-            events.mistake.clone().map_or(Ok(()), Err)?;
+            events.deferred_error.clone().map_or(Ok(()), Err)?;
             parts.events = Some(Arc::new(events));
             Ok(())
         })

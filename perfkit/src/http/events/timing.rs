@@ -1,16 +1,16 @@
-//! Reads a streamed answer to its end, and records `first-event` and `event-gap`.
+//! Reads a streamed response to its end, and records `first-event` and `event-gap`.
 
+use std::future::poll_fn;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use http::header::CONTENT_TYPE;
-use http::response::Parts;
-
-use super::reader::ask_for_events;
 use super::{EventReader, Events};
-use crate::http::response::MOST_KEPT;
-use crate::http::{Rendered, streaming};
-use crate::load::{Lane, Traffic};
+use crate::engine::monitor::{self, Lag};
+use crate::engine::{Deadline, LoadThread};
+use crate::http::Rendered;
+use crate::http::client::{Caller, HttpClient};
+use crate::http::intake::{Body, Intake};
+use crate::net::Stamp;
 use crate::recorder::{Outcome, Sample, since};
 use crate::report::record::{Class, EVENT_GAP, FIRST_EVENT, Kind};
 use crate::report::text::excerpt;
@@ -21,33 +21,60 @@ use crate::{Failure, Request, Response, User};
 /// How long after its terminator a body may take to end, for its connection to be used again.
 const TAIL: Duration = Duration::from_secs(1);
 
+/// The series that a step records beside its own, if it has a request that is streamed.
+pub(crate) fn event_series(streamed: bool) -> Vec<String> {
+    [FIRST_EVENT, EVENT_GAP].into_iter().filter(|_| streamed).map(str::to_owned).collect()
+}
+
 /// Times the wait for a stream's next event.
-#[derive(Clone)]
-pub(crate) struct Stopwatch {
-    lane: Rc<Lane>,
+struct Stopwatch {
+    thread: Rc<LoadThread>,
     /// The wait's sample, in which `end` is so far when the wait began.
     sample: Sample,
     series: &'static str,
+    /// The step's lag, and how much of it came before the wait.
+    lag: Rc<Lag>,
+    lag_before: u64,
+    /// The thread's total of stalls when the wait began.
+    stalled: u64,
     /// Whether to be dropped is to be given up, as it is while the request is in flight.
     running: bool,
 }
 
 impl Stopwatch {
-    /// Runs from the arrival's due time or, for a call within a flow, from when that `began`.
-    pub fn new(user: &User, began: Option<u64>) -> Box<Self> {
-        let arrival = &user.arrival;
-        let (end, lag) = began.map_or((arrival.at, arrival.lag), |began| (began, 0));
-        let (due, segment) = (arrival.at, arrival.segment);
-        let sample = Sample { due, segment, end, lag, count: 1, ..Sample::default() };
-        Box::new(Self { lane: user.lane.clone(), sample, series: FIRST_EVENT, running: false })
+    /// Runs from the arrival's due time or, for a call within a flow, from when that began.
+    fn start(user: &User) -> Self {
+        let (due, segment) = (user.arrival.at, user.arrival.segment);
+        let (end, lag_before) = user.call.map_or((due, 0), |call| (call.began, call.lag_before));
+        Self {
+            thread: user.thread.clone(),
+            sample: Sample { due, segment, end, count: 1, ..Sample::default() },
+            series: FIRST_EVENT,
+            lag: user.lag.clone(),
+            lag_before,
+            stalled: monitor::stalled(Instant::now()),
+            running: true,
+        }
     }
 
-    fn lap(&mut self, moment: Instant, outcome: Outcome) {
-        let end = since(self.lane.shared.start, moment);
-        let (series, _) = self.lane.series(self.series, Kind::Timing);
+    fn lap(&mut self, at: Instant, stamp_lag: u64, outcome: Outcome) {
+        let end = since(self.thread.load.start, at);
+        let (series, _) = self.thread.series(self.series, Kind::Timing);
         let latency = end.saturating_sub(self.sample.end);
-        self.lane.record(Sample { series, end, latency, outcome, ..self.sample });
-        (self.sample, self.series) = (Sample { end, lag: 0, wait: 0, ..self.sample }, EVENT_GAP);
+        let lag = self.lag.total().saturating_sub(self.lag_before) + stamp_lag;
+        let generator_caused =
+            outcome != Outcome::Ok && (lag > latency / 2 || self.thread.load.is_interrupted());
+        self.thread.record(Sample {
+            series,
+            end,
+            latency,
+            lag,
+            outcome,
+            generator_caused,
+            ..self.sample
+        });
+        (self.sample.end, self.series) = (end, EVENT_GAP);
+        (self.lag_before, self.stalled) = (self.lag.total(), monitor::stalled(Instant::now()));
     }
 }
 
@@ -55,112 +82,122 @@ impl Stopwatch {
 impl Drop for Stopwatch {
     fn drop(&mut self) {
         if self.running {
-            self.sample.own = self.lane.shared.test.is_stopping();
-            let class = if self.sample.own { Class::Unfinished } else { Class::Timeout };
-            self.lap(Instant::now(), Outcome::Failed(class));
+            let interrupted = self.thread.load.is_interrupted();
+            let class = if interrupted { Class::Unfinished } else { Class::Timeout };
+            let now = Instant::now();
+            let stalled = monitor::stalled(now).saturating_sub(self.stalled);
+            self.lap(now, stalled, Outcome::Failed(class));
         }
     }
 }
 
-/// Sends a request that is not plain HTTP/1.1, and reads its answer as the request says.
+/// Sends a request whose response is read as events. `keep` keeps the data of the timed ones.
 pub(in crate::http) async fn exchange(
+    user: &mut User,
+    client: &HttpClient,
     request: &Request,
-    mut rendered: Rendered,
+    rendered: &mut Rendered,
     keep: bool,
-    traffic: &mut Traffic,
-    stopwatch: Option<&Stopwatch>,
-) -> Result<Response, Failure> {
-    let (Some(events), Some(stopwatch)) = (&request.0.events, stopwatch) else {
-        return streaming::exchange(request, &rendered, keep, traffic).await;
-    };
-    ask_for_events(&mut rendered);
-    let mut reading = Reading { events, rendered: &rendered, stopwatch: stopwatch.clone(), keep };
-    reading.stopwatch.running = true;
-    let answer = reading.answer(request, traffic).await;
+) -> Result<Option<Box<Response>>, Failure> {
+    let Some(events) = &request.0.events else { return Ok(None) };
+    let mut reading = Reading { events, request, stopwatch: Stopwatch::start(user), keep };
+    let response = reading.exchange(client, rendered, &mut Caller::of(user)).await;
     reading.stopwatch.running =
-        answer.as_ref().is_err_and(|failure| failure.outcome == Outcome::Failed(Class::Timeout));
-    answer
+        response.as_ref().is_err_and(|failure| failure.outcome == Outcome::Failed(Class::Timeout));
+    response
 }
 
 struct Reading<'a> {
     events: &'a Events,
-    rendered: &'a Rendered,
+    request: &'a Request,
     stopwatch: Stopwatch,
     keep: bool,
 }
 
 impl Reading<'_> {
-    async fn answer(
+    async fn exchange(
         &mut self,
-        request: &Request,
-        traffic: &mut Traffic,
-    ) -> Result<Response, Failure> {
-        let began = Instant::now();
-        let opening = streaming::open(request, self.rendered, traffic);
-        let (head, chunks) = self.unless_idle(began, opening).await?;
-        if !request.accepts(head.status) {
-            return streaming::read_whole(request, (head, chunks), false, traffic).await;
-        }
-        self.stopwatch.sample.wait = traffic.wait;
-        let mut reader = EventReader::new(chunks);
-        let response = self.read(head, &mut reader, began, traffic).await;
-        traffic.received += reader.received();
-        if response.is_ok() {
-            tokio::task::spawn_local(tokio::time::timeout(TAIL, async move {
-                while let Ok(Some(_)) = reader.next().await {}
-            }));
-        }
-        response
+        client: &HttpClient,
+        rendered: &mut Rendered,
+        caller: &mut Caller<'_>,
+    ) -> Result<Option<Box<Response>>, Failure> {
+        let (idle, mut challenged) = (self.events.idle.map(Deadline::after), false);
+        let (incoming, intake) = loop {
+            let mut intake = Intake::new(self.request, true);
+            let mut incoming =
+                self.unless_idle(idle, client.send(rendered, &mut intake, caller)).await?;
+            if self.request.accepts(intake.status) {
+                break (incoming, intake);
+            }
+            let response = incoming.read_to_end(&mut intake, caller).await?;
+            let again =
+                HttpClient::meets_challenge(self.request, rendered, response.as_deref(), caller);
+            if challenged || !again? {
+                return Ok(response);
+            }
+            challenged = true;
+        };
+        let mut response = intake.response.unwrap_or_default();
+        self.request.0.dpop.as_ref().inspect(|dpop| _ = dpop.learn(&response.headers));
+        let mut reader = EventReader::new(incoming, intake.body, &response.headers)?;
+        let read = self.read(&mut reader, &mut response, rendered, idle).await;
+        caller.traffic.received += reader.received();
+        caller.end_at(read?);
+        let tail =
+            async move { while let Ok(Some(_)) = poll_fn(|cx| reader.poll_next(cx)).await {} };
+        let mut tasks = self.stopwatch.thread.tasks.borrow_mut();
+        while tasks.try_join_next().is_some() {}
+        tasks.spawn_local(async move { drop(tokio::time::timeout(TAIL, tail).await) });
+        Ok(Some(response))
     }
 
     async fn unless_idle<T>(
         &self,
-        heard: Instant,
+        deadline: Option<Deadline>,
         next: impl Future<Output = Result<T, Failure>>,
     ) -> Result<T, Failure> {
-        let Some(idle) = self.events.idle else { return next.await };
-        tokio::time::timeout(idle.saturating_sub(heard.elapsed()), next).await.map_err(|_| {
+        let Some((deadline, idle)) = deadline.zip(self.events.idle) else { return next.await };
+        deadline.limit(next).await.ok_or_else(|| {
             Failure::new(Class::Timeout, format_args!("no event for {}", show_duration(idle)))
         })?
     }
 
+    /// Reads up to the terminator or the stream's end, and gives the stamp of that.
     async fn read(
         &mut self,
-        head: Parts,
         reader: &mut EventReader,
-        mut heard: Instant,
-        traffic: &mut Traffic,
-    ) -> Result<Response, Failure> {
-        let (mut body, mut cut, mut terminated) = (String::new(), false, false);
-        while !terminated && let Some((event, at)) = self.unless_idle(heard, reader.next()).await? {
+        response: &mut Response,
+        rendered: &Rendered,
+        mut idle: Option<Deadline>,
+    ) -> Result<Stamp, Failure> {
+        let (mut body, mut terminated) = (Body::kept_whole(), false);
+        while !terminated
+            && let Some(event) = self.unless_idle(idle, poll_fn(|cx| reader.poll_next(cx))).await?
+        {
             let meaning = self.events.meaning(&event);
-            (heard, terminated) = (at, meaning.last);
+            (idle, terminated) = (self.events.idle.map(Deadline::after), meaning.last);
             if meaning.error {
-                let data = excerpt(&redact_with(&event.data, self.rendered.secrets()), 200);
+                let data = excerpt(&redact_with(&event.data, rendered.secrets(self.request)), 200);
                 return Err(Failure::new(
                     Class::Check,
                     format_args!("an error event came: {data}"),
                 ));
             }
             if meaning.timed {
-                self.stopwatch.lap(at, Outcome::Ok);
-                cut |= self.keep && body.len() + event.data.len() >= MOST_KEPT;
-                if self.keep && !cut {
-                    body.extend([&event.data, "\n"]);
-                }
+                let stamp = reader.stamp();
+                self.stopwatch.lap(stamp.at, stamp.lag, Outcome::Ok);
+            }
+            if meaning.timed && self.keep {
+                [event.data.as_bytes(), b"\n"].into_iter().for_each(|part| body.add(part));
+                body.check_kept()?;
             }
         }
-        traffic.ended = Some(if terminated { heard } else { Instant::now() });
         let Some(lack) = self.events.lack(terminated, self.stopwatch.series == EVENT_GAP) else {
-            return Ok(Response {
-                status: head.status,
-                headers: head.headers,
-                body: body.into(),
-                cut,
-            });
+            response.body = std::mem::take(&mut body.kept).into();
+            return Ok(reader.stamp());
         };
-        let kind = head.headers.get(CONTENT_TYPE).and_then(|kind| kind.to_str().ok());
-        let other = kind.filter(|kind| !kind.starts_with("text/event-stream"));
+        let other =
+            response.header("content-type").filter(|kind| !kind.starts_with("text/event-stream"));
         let hint = other.map(|kind| format!("; its content type is `{}`", excerpt(kind, 60)));
         let message = format!("the stream ended without {lack}{}", hint.unwrap_or_default());
         Err(Failure::new(Class::Check, message))

@@ -1,0 +1,293 @@
+//! Keeps one ledger on one thread: it takes the tracker's messages, and records what is found.
+
+use std::sync::Arc;
+use std::sync::mpsc::Receiver;
+use std::time::{Duration, Instant};
+
+use super::ledger::{Ledger, Seen, Sent, Series, slower};
+use super::tracker::{Event, Tracker};
+use super::{Receipt, Recipient};
+use crate::engine::{Companion, CompanionEnd, LoadContext, Stage, monitor};
+use crate::recorder::{Outcome, Sample, since};
+use crate::report::record::{DELIVERY, DELIVERY_BEFORE_STAMP, DELIVERY_LAST, Entry, Kind};
+use crate::report::units::{nanos, show_count};
+use crate::{Result, lock, refuse};
+
+const OTHER_FRAMES: &str = "other-frames";
+/// The series that a tracker records for deliveries timed from their due time.
+pub(crate) const SERIES: [&str; 3] = [DELIVERY, DELIVERY_LAST, OTHER_FRAMES];
+/// Looking for overdue deliveries takes time in proportion to those that are owed.
+const EXPIRE_EVERY: u64 = 200_000_000;
+/// How long a thread has at the end to read what is still in its sockets.
+const CATCH_UP_WITHIN: Duration = Duration::from_secs(1);
+/// Samples go to the recorder in batches that are still in the CPU's cache.
+const BATCH: usize = 1024;
+const GATES: [(&str, &str); 4] = [
+    ("lost", "every expected delivery arrives"),
+    ("duplicate", "nothing arrives twice"),
+    ("out-of-order", "deliveries keep the order that exists"),
+    ("unexpected", "nothing arrives that was not expected"),
+];
+
+/// What a ledger's thread tells the test's.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Status {
+    is_waiting: bool,
+    end: Option<CompanionEnd>,
+}
+
+/// A publication whose audience is spread over several ledgers, while some have yet to end it.
+#[derive(Default)]
+pub(super) struct PartialLast {
+    ended: u16,
+    last: Option<Sample>,
+    /// Whether some ledger has neither a last delivery nor a loss.
+    is_incomplete: bool,
+}
+
+pub(crate) struct LedgerRunner {
+    tracker: Tracker,
+    index: usize,
+    inbox: Receiver<Event>,
+    ledger: Ledger,
+    /// The load, from its beginning until this ledger is closed.
+    load: Option<Arc<LoadContext>>,
+    closing_since: Option<Instant>,
+    expired_at: u64,
+    other_frames: u64,
+    /// The share of a core that this thread has used.
+    pub busy: f64,
+}
+
+impl LedgerRunner {
+    /// Takes over one of a tracker's ledgers, unless another thread has it.
+    pub fn take(tracker: &Tracker, index: usize) -> Option<Self> {
+        Some(Self {
+            inbox: lock(&tracker.0.ledgers[index].inbox).take()?,
+            tracker: tracker.clone(),
+            index,
+            ledger: Ledger::default(),
+            load: None,
+            closing_since: None,
+            expired_at: 0,
+            other_frames: 0,
+            busy: 0.0,
+        })
+    }
+
+    pub fn load(&self) -> Option<&Arc<LoadContext>> {
+        self.load.as_ref()
+    }
+
+    /// Whether the load is over, so that nothing more is judged.
+    pub fn is_closed(&self) -> bool {
+        self.closing_since.is_some() && self.load.is_none()
+    }
+
+    /// Takes a receipt on the ledger's own thread.
+    #[inline]
+    pub fn receive(&mut self, recipient: &Recipient, id: &[u8], receipt: Receipt) {
+        self.read_inbox();
+        self.enter(recipient.number, id, receipt);
+        if self.ledger.samples.len() >= BATCH {
+            self.hand_over_samples();
+        }
+    }
+
+    /// Counts a frame that holds no id of this run.
+    pub fn pass_over(&mut self) {
+        self.read_inbox();
+        self.other_frames += u64::from(self.load.is_some());
+    }
+
+    /// Says that the generator has cut this recipient off.
+    pub fn blame_generator_for(&mut self, recipient: &Recipient) {
+        self.read_inbox();
+        self.ledger.blame_generator_for(recipient.number);
+    }
+
+    #[inline]
+    fn enter(&mut self, recipient: u32, id: &[u8], receipt: Receipt) {
+        let Some(start) = self.load.as_ref().map(|load| load.start) else { return };
+        let signed = |moment: Instant| {
+            (since(start, moment) as i64).saturating_sub(since(moment, start) as i64)
+        };
+        let Receipt { at, lag, stamped, sequence } = receipt;
+        let (at, stamped) = (since(start, at), stamped.map(signed));
+        self.ledger.receive(id, Seen { recipient, at, lag, stamped, sequence });
+    }
+
+    #[inline]
+    fn read_inbox(&mut self) {
+        while let Ok(event) = self.inbox.try_recv() {
+            self.take_event(event);
+        }
+    }
+
+    fn take_event(&mut self, event: Event) {
+        let time = |moment| self.load.as_ref().map_or(0, |load| since(load.start, moment));
+        match event {
+            Event::Recipient(name) => self.ledger.add_recipient(name),
+            Event::Presence(who, presence, at) => self.ledger.set_presence(who, presence, time(at)),
+            Event::Begin(load) => {
+                let [each, last, from_due, before_stamp] =
+                    [DELIVERY, DELIVERY_LAST, "delivery-from-due", DELIVERY_BEFORE_STAMP]
+                        .map(|name| load.names.id(name, Kind::Delivery));
+                self.ledger.series = Series { each, last, from_due, before_stamp };
+                self.ledger.timeout = nanos(load.plan.timeout);
+                self.load = Some(load);
+            }
+            Event::Publish(id, audience, sent) => self.ledger.publish(&id, audience, sent),
+            Event::Reply(id, reply, at) => self.ledger.reply(&id, reply, time(at)),
+            Event::Receive(recipient, id, receipt) => self.enter(recipient, &id, receipt),
+            Event::Close => self.closing_since = Some(Instant::now()),
+        }
+    }
+
+    /// Gives up what is overdue, and hands samples and findings to the recorder. Call it some tens
+    /// of times a second.
+    pub fn tick(&mut self) {
+        self.read_inbox();
+        let Some(load) = self.load.clone() else { return };
+        // What this thread has not read yet may have come in time.
+        let caught_up = monitor::caught_up().unwrap_or_else(Instant::now);
+        let (now, is_waiting) = (since(load.start, caught_up), self.ledger.is_waiting());
+        let closes = self.closing_since.is_some_and(|since| {
+            let has_read_all = caught_up >= since || since.elapsed() >= CATCH_UP_WITHIN;
+            load.is_interrupted()
+                || (has_read_all && (!is_waiting || load.stop.has_reached(Stage::Ended)))
+        });
+        if closes {
+            self.close(&load);
+        } else if now >= self.expired_at + EXPIRE_EVERY {
+            self.expired_at = now;
+            self.ledger.expire(now, false);
+        }
+        self.report(&load);
+        let end =
+            CompanionEnd { busiest_thread: self.busy, most_negative: self.ledger.most_negative };
+        *lock(&self.tracker.0.ledgers[self.index].status) =
+            Status { is_waiting, end: closes.then_some(end) };
+        self.load.take_if(|_| closes);
+    }
+
+    /// What is still owed is lost, or after an interrupt only unresolved.
+    fn close(&mut self, load: &LoadContext) {
+        match self.ledger.unresolved() {
+            _ if !load.is_interrupted() => self.ledger.expire(load.now(), true),
+            0 => {}
+            count => load.recorder().write(Entry::Note(format!(
+                "{} deliveries were unresolved when the load was cut off.",
+                show_count(count)
+            ))),
+        }
+    }
+
+    fn report(&mut self, load: &LoadContext) {
+        for (sent, last) in std::mem::take(&mut self.ledger.lasts) {
+            let last = if sent.ledgers > 1 { self.combine(sent, last) } else { last };
+            self.ledger.samples.extend(last);
+        }
+        if self.other_frames > 0 {
+            let shape = &load.plan.shape;
+            let due = load.now().min(nanos(shape.length()) - 1);
+            self.ledger.samples.push(Sample {
+                due,
+                end: due,
+                segment: shape.segment_at(Duration::from_nanos(due)).unwrap_or(0) as u16,
+                series: load.names.id(OTHER_FRAMES, Kind::Counter),
+                count: std::mem::take(&mut self.other_frames),
+                ..Sample::default()
+            });
+        }
+        self.hand_over_samples();
+        for found in self.ledger.findings.take() {
+            let report = |count, message: String| {
+                load.recorder().finding_in(
+                    Some(load.number),
+                    found.code,
+                    found.blame,
+                    count,
+                    || message,
+                );
+            };
+            let rest = found.count.saturating_sub(found.described.len() as u64);
+            found.described.iter().for_each(|message| report(1, message.clone()));
+            if rest > 0 {
+                report(rest, format!("{} more", show_count(rest)));
+            }
+        }
+    }
+
+    /// Gives a publication's last delivery, once every ledger has given its own.
+    fn combine(&self, sent: Sent, last: Option<Sample>) -> Option<Sample> {
+        let mut partials = lock(&self.tracker.0.partial_lasts);
+        let partial = partials.entry(sent.serial).or_default();
+        partial.ended += 1;
+        partial.is_incomplete |= last.is_none();
+        partial.last = partial.last.into_iter().chain(last).reduce(slower);
+        if partial.ended < sent.ledgers {
+            return None;
+        }
+        let PartialLast { last, is_incomplete, .. } = partials.remove(&sent.serial)?;
+        last.filter(|last| !is_incomplete || last.outcome != Outcome::Ok)
+    }
+
+    fn hand_over_samples(&mut self) {
+        if let (Some(load), size @ 1..) = (&self.load, self.ledger.samples.len()) {
+            let room = Vec::with_capacity(size.next_power_of_two().min(BATCH) + 2);
+            load.recorder().samples(load.number, std::mem::replace(&mut self.ledger.samples, room));
+        }
+    }
+}
+
+/// A tracker as the conductor of its load sees it. It runs any ledger that no other thread has.
+struct TrackerCompanion {
+    tracker: Tracker,
+    runners: Vec<LedgerRunner>,
+    is_closing: bool,
+}
+
+impl Tracker {
+    pub(crate) fn companion(&self) -> Box<dyn Companion> {
+        Box::new(TrackerCompanion { tracker: self.clone(), runners: Vec::new(), is_closing: false })
+    }
+
+    fn statuses(&self) -> impl Iterator<Item = Status> {
+        self.0.ledgers.iter().map(|ledger| *lock(&ledger.status))
+    }
+}
+
+impl Companion for TrackerCompanion {
+    fn begin(&mut self, load: &Arc<LoadContext>) -> Result<()> {
+        let tracker = &self.tracker;
+        if tracker.0.prefix.set(load.prefix).is_err() {
+            refuse!("a tracker follows one load; make a new one for the next");
+        }
+        tracker.tell_all(|| Event::Begin(load.clone()));
+        let ledgers = 0..tracker.0.ledgers.len();
+        self.runners.extend(ledgers.filter_map(|index| LedgerRunner::take(tracker, index)));
+        for (code, holds) in GATES {
+            load.recorder().write(Entry::Gate { code: code.to_owned(), holds: holds.to_owned() });
+        }
+        Ok(())
+    }
+
+    fn tick(&mut self) {
+        self.runners.iter_mut().for_each(LedgerRunner::tick);
+    }
+
+    fn is_waiting(&self) -> bool {
+        self.tracker.statuses().any(|status| status.is_waiting)
+    }
+
+    fn finish(&mut self) -> Option<CompanionEnd> {
+        if !std::mem::replace(&mut self.is_closing, true) {
+            self.tracker.tell_all(|| Event::Close);
+        }
+        self.tick();
+        self.tracker
+            .statuses()
+            .try_fold(CompanionEnd::default(), |all, status| Some(all.and(status.end?)))
+    }
+}

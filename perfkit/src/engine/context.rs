@@ -1,0 +1,96 @@
+//! What the threads of one load have in common. Nothing here is written for each arrival.
+
+use std::any::Any;
+use std::ops::Deref;
+use std::sync::{Arc, Mutex};
+
+use rustc_hash::FxHashMap;
+
+use super::{Arrival, IdPrefix, Stage, StopSignal};
+use crate::Data;
+use crate::recorder::{LoadInfo, Recorder, SeriesId};
+
+/// What a load is given by whoever runs it.
+#[derive(Clone)]
+pub(crate) struct Environment {
+    pub recorder: Arc<Recorder>,
+    /// The signal of the whole test, which an interrupt or a time limit gives.
+    pub interrupt: StopSignal,
+    pub seed: u64,
+    pub data: Option<Data>,
+    /// Values that the layers above keep here for their steps, and find again by type.
+    pub extensions: Vec<Arc<dyn Any + Send + Sync>>,
+}
+
+impl Environment {
+    pub fn extension<T: Any>(&self) -> Option<&T> {
+        self.extensions.iter().find_map(|extension| extension.downcast_ref())
+    }
+}
+
+pub(crate) struct LoadContext {
+    pub info: Arc<LoadInfo>,
+    pub environment: Environment,
+    pub prefix: IdPrefix,
+    /// For each kind of arrival: its series, and the sum of the shares up to and with its own.
+    pub variants: Vec<(SeriesId, f64)>,
+    pub stop: StopSignal,
+    /// The number of failures that are stored as examples, by series and code.
+    pub examples: Mutex<FxHashMap<(SeriesId, String), usize>>,
+}
+
+impl Deref for LoadContext {
+    type Target = LoadInfo;
+
+    #[inline]
+    fn deref(&self) -> &LoadInfo {
+        &self.info
+    }
+}
+
+impl LoadContext {
+    pub fn recorder(&self) -> &Recorder {
+        &self.environment.recorder
+    }
+
+    #[inline]
+    pub fn data(&self) -> Option<&Data> {
+        self.environment.data.as_ref()
+    }
+
+    pub fn is_interrupted(&self) -> bool {
+        self.environment.interrupt.is_stopping()
+    }
+
+    /// Tells the load's threads to wind down, as of `now`.
+    pub(super) fn wind_down(&self, stage: Stage, now: u64) {
+        self.note_stop(now);
+        self.stop.advance(stage);
+    }
+
+    /// The golden-ratio sequence spreads each request evenly through the load, in its own share.
+    #[inline]
+    pub(super) fn variant(&self, number: u64) -> u16 {
+        if self.variants.len() == 1 {
+            return 0;
+        }
+        let place = (number.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 11) as f64 / (1u64 << 53) as f64;
+        self.variants.partition_point(|(_, top)| *top <= place).min(self.variants.len() - 1) as u16
+    }
+
+    #[inline]
+    pub(super) fn arrival(&self, number: u64, at: u64, segment: u16) -> Arrival {
+        Arrival {
+            number,
+            start: self.start,
+            at,
+            lag: 0,
+            segment,
+            measured: self.plan.shape.segments[usize::from(segment)].measured(),
+            variant: self.variant(number),
+            row: number,
+            user: number,
+            prefix: self.prefix,
+        }
+    }
+}

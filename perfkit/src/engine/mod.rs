@@ -1,0 +1,42 @@
+//! The load engine. It knows no protocol: it has a [`Step`], a recorder for its samples, and a
+//! signal to stop.
+//!
+//! The `conductor` sees a load through from the test's thread. Each load `thread` offers its share
+//! of the arrivals, by the `open` or the `closed` rule, to `worker`s that run the step as a
+//! [`User`] and account for it. The `monitor` measures the generator's own delays.
+
+mod arrival;
+mod closed;
+mod conductor;
+mod context;
+mod deadline;
+mod failure;
+mod idle;
+pub(crate) mod monitor;
+mod open;
+pub(crate) mod panics;
+mod results;
+mod runtime;
+mod step;
+mod stop;
+mod thread;
+mod user;
+mod worker;
+mod workers;
+
+pub use arrival::Arrival;
+pub(crate) use arrival::IdPrefix;
+pub(crate) use conductor::{Companion, CompanionEnd, ReadyLoad};
+pub(crate) use context::{Environment, LoadContext};
+pub(crate) use deadline::Deadline;
+pub use failure::Failure;
+pub(crate) use idle::IdleStack;
+pub(crate) use results::Query;
+pub(crate) use runtime::{ThreadHandle, ThreadRole, let_others_run, spawn_thread};
+pub use step::Step;
+pub(crate) use step::{Outline, Setup};
+pub(crate) use stop::{Stage, StopSignal};
+pub(crate) use thread::LoadThread;
+pub(crate) use user::Traffic;
+pub use user::User;
+pub(crate) use worker::current_user;

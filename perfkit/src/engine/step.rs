@@ -1,0 +1,136 @@
+//! What a load runs for each arrival.
+
+use std::sync::Arc;
+
+use super::{Arrival, Companion, Environment, Failure, IdPrefix, User};
+use crate::report::record::Plan;
+use crate::{Data, Result};
+
+/// Something that a load can run: a [`Request`](crate::Request), a [`Mix`](crate::Mix),
+/// [`Generated`](crate::Generated) requests, a [`Fanout`](crate::Fanout), a
+/// [`Job`](crate::Job), or any `async |user: &mut User| -> Result<()>`.
+///
+/// Implement it for a step that needs state on each thread, such as a client, or that has work to
+/// do before its due time.
+///
+/// ```no_run
+/// use perfkit::{Arrival, Failure, Result, Step, User};
+/// use tokio::net::UdpSocket;
+///
+/// struct Datagrams;
+///
+/// impl Step for Datagrams {
+///     type Thread = UdpSocket;
+///     type Prepared = String;
+///
+///     async fn start_thread(&self) -> Result<UdpSocket> {
+///         Ok(UdpSocket::bind("127.0.0.1:0").await?)
+///     }
+///
+///     fn prepare(&self, _: &UdpSocket, arrival: &Arrival, _: Option<&perfkit::Data>) -> String {
+///         format!("visits:1|c|#id:{}", arrival.id())
+///     }
+///
+///     async fn perform(&self, udp: &UdpSocket, line: String, _: &mut User) -> Result<(), Failure> {
+///         udp.send_to(line.as_bytes(), "127.0.0.1:8125").await.map_err(perfkit::Error::from)?;
+///         Ok(())
+///     }
+/// }
+/// ```
+pub trait Step: Send + Sync + 'static {
+    /// What the steps of one thread share. It is dropped when the load ends.
+    type Thread: 'static;
+    /// What [`prepare`](Self::prepare) makes for one arrival.
+    type Prepared: 'static;
+
+    /// Runs once on each of the load's threads, before the load starts. After an error nothing is sent.
+    fn start_thread(&self) -> impl Future<Output = Result<Self::Thread>>;
+
+    /// Does the work that can be done before the arrival is due, which is then in no figure.
+    fn prepare(
+        &self,
+        thread: &Self::Thread,
+        arrival: &Arrival,
+        data: Option<&Data>,
+    ) -> Self::Prepared;
+
+    /// Does the work that is timed.
+    fn perform(
+        &self,
+        thread: &Self::Thread,
+        prepared: Self::Prepared,
+        user: &mut User,
+    ) -> impl Future<Output = Result<(), Failure>>;
+
+    /// Checks the step before any load, and says what it will record.
+    #[doc(hidden)]
+    fn outline(&self, _: Option<&Data>) -> Result<Outline> {
+        Ok(Outline { opens_own_connections: true, ..Outline::default() })
+    }
+
+    /// Does what must be done once before the load starts.
+    #[doc(hidden)]
+    fn set_up(&mut self, _: &mut Setup<'_>) -> impl Future<Output = Result<()>> {
+        async { Ok(()) }
+    }
+
+    /// Undoes `set_up` when the load is over.
+    #[doc(hidden)]
+    fn tear_down(&mut self) -> impl Future<Output = ()> {
+        async {}
+    }
+}
+
+/// What is known of a step before it runs.
+#[derive(Debug, Default)]
+pub struct Outline {
+    /// The name and weight of each kind of arrival. If it is empty, there is one that the load names.
+    pub(crate) variants: Vec<(String, f64)>,
+    /// A line for each kind of request, without secrets.
+    pub(crate) requests: Vec<String>,
+    /// The other series that it records, if they are all known.
+    pub(crate) other_series: Option<Vec<String>>,
+    /// The most deliveries that one arrival is owed.
+    pub(crate) audience: Option<u64>,
+    /// The timeout that it needs, where the load sets none.
+    pub(crate) timeout: Option<std::time::Duration>,
+    /// Whether it runs the test's own async code. A pool of the test's may then hold connections
+    /// that were opened on a load's thread, so that thread must outlive the load.
+    pub(crate) opens_own_connections: bool,
+}
+
+/// What a step may use to set itself up.
+pub struct Setup<'a> {
+    pub(crate) environment: &'a Environment,
+    pub(crate) plan: &'a Plan,
+    pub(crate) prefix: IdPrefix,
+    pub(crate) companions: &'a mut Vec<Box<dyn Companion>>,
+}
+
+/// A step together with its state on one thread.
+pub(super) struct Running<S: Step> {
+    pub step: Arc<S>,
+    pub state: S::Thread,
+}
+
+impl<S: Step> Running<S> {
+    #[inline]
+    pub fn prepare(&self, arrival: &Arrival, data: Option<&Data>) -> S::Prepared {
+        self.step.prepare(&self.state, arrival, data)
+    }
+}
+
+impl<F: AsyncFn(&mut User) -> Result<()> + Send + Sync + 'static> Step for F {
+    type Thread = ();
+    type Prepared = ();
+
+    async fn start_thread(&self) -> Result<()> {
+        Ok(())
+    }
+
+    fn prepare(&self, (): &(), _: &Arrival, _: Option<&Data>) {}
+
+    async fn perform(&self, (): &(), (): (), user: &mut User) -> Result<(), Failure> {
+        Ok(self(user).await?)
+    }
+}

@@ -1,0 +1,242 @@
+//! What a step can see and do.
+
+use std::any::Any;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use super::monitor::Lag;
+use super::{Arrival, Failure, LoadThread};
+use crate::Result;
+use crate::recorder::{Outcome, Sample, SeriesId, since};
+use crate::report::record::Kind;
+use crate::report::units::nanos;
+
+/// What one or more requests moved, and when.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Traffic {
+    pub status: u16,
+    pub sent: u64,
+    pub received: u64,
+    /// Nanoseconds spent waiting for a connection.
+    pub wait: u64,
+    /// When the last byte reached the socket.
+    pub ended: Option<Instant>,
+    /// Set while the generator lacks the means to send it.
+    pub held_back: bool,
+}
+
+/// A request in flight within a step, which is timed under its own name.
+#[derive(Clone, Copy)]
+pub(crate) struct Call {
+    pub series: SeriesId,
+    pub began: u64,
+    /// The step's lag and traffic before it.
+    pub lag_before: u64,
+    traffic_before: Traffic,
+}
+
+/// When a call's response ended, and the step's lag until then.
+#[derive(Clone, Copy)]
+pub(crate) struct ResponseEnd {
+    at: Instant,
+    lag: u64,
+}
+
+/// The one who runs a step, with their connections, cookies and state.
+///
+/// In a closed profile a user lives through all their steps. In an open one each arrival is a new
+/// user, and only connections are kept.
+///
+/// ```no_run
+/// # use perfkit::prelude::*;
+/// # async fn test(t: &Test, shop: perfkit::Running) -> Result<()> {
+/// t.load(Profile::users(20).think("1s").window("30s"))
+///     .require("p95<300ms for GET /cart")
+///     .run(async move |user: &mut User| {
+///         user.send(shop.post("/login").body(r#"{"name":"user{{user}}"}"#)).await?;
+///         let cart = user.send(shop.get("/cart")).await?;
+///         ensure!(cart.text().contains("total"), "the cart has no total");
+///         Ok(())
+///     })
+///     .await
+/// # }
+/// ```
+pub struct User {
+    pub(crate) thread: Rc<LoadThread>,
+    /// The user's place among those that last for the whole load on this thread, if they do.
+    pub(crate) seat: Option<u32>,
+    pub(crate) variables: Vec<(String, String)>,
+    state: Vec<Box<dyn Any>>,
+
+    // The rest belongs to the arrival that the user is running now.
+    pub(crate) arrival: Arrival,
+    /// The traffic of the call in flight or, without one, of the whole step.
+    pub(crate) traffic: Traffic,
+    /// The size of the latest response's body.
+    pub(crate) response_size: u64,
+    pub(crate) lag: Rc<Lag>,
+    /// The first call of this step that failed. It fails the step even if the closure goes on.
+    pub(super) failure: Option<Failure>,
+    pub(crate) call: Option<Call>,
+    pub(crate) last_response: Option<ResponseEnd>,
+}
+
+impl User {
+    pub(super) fn new(thread: Rc<LoadThread>, seat: Option<u32>) -> Self {
+        Self {
+            arrival: thread.load.arrival(0, 0, 0),
+            thread,
+            seat,
+            variables: Vec::new(),
+            state: Vec::new(),
+            traffic: Traffic::default(),
+            response_size: 0,
+            lag: Rc::default(),
+            failure: None,
+            call: None,
+            last_response: None,
+        }
+    }
+
+    /// Makes this a new user.
+    #[inline]
+    pub(super) fn forget(&mut self) {
+        self.variables.clear();
+        self.state.clear();
+    }
+
+    /// The arrival that this step is for.
+    pub fn arrival(&self) -> &Arrival {
+        &self.arrival
+    }
+
+    /// The user's number, counted from 0, which `{{user}}` stands for.
+    pub fn index(&self) -> u64 {
+        self.arrival.user
+    }
+
+    /// This user's value of type `T`, which starts as its default.
+    pub fn state<T: Default + 'static>(&mut self) -> &mut T {
+        let index = self.state.iter().position(|state| state.is::<T>()).unwrap_or_else(|| {
+            self.state.push(Box::new(T::default()));
+            self.state.len() - 1
+        });
+        self.state[index].downcast_mut().expect("it was found by its type")
+    }
+
+    /// This user's value of type `T`, if they have one yet.
+    pub(crate) fn existing_state<T: 'static>(&self) -> Option<&T> {
+        self.state.iter().find_map(|state| state.downcast_ref())
+    }
+
+    /// Sets what `{{var.NAME}}` stands for in this user's requests.
+    pub fn set(&mut self, name: &str, value: impl Into<String>) {
+        self.variables.retain(|(known, _)| known != name);
+        self.variables.push((name.to_owned(), value.into()));
+    }
+
+    /// This arrival's value in a column of the load's data.
+    pub fn data(&self, column: &str) -> Result<&str> {
+        self.arrival.data(self.thread.load.data(), column)
+    }
+
+    /// Records a timing of the user's own, which rules can name.
+    pub fn record(&mut self, name: &str, time: Duration) {
+        self.record_timing(name, |_| nanos(time), 0);
+    }
+
+    /// Records the time from the arrival's due time until now.
+    pub fn record_since_due(&mut self, name: &str) {
+        let lag = self.lag.with_stalls(Instant::now());
+        self.record_timing(name, |sample| sample.end.saturating_sub(sample.due), lag);
+    }
+
+    /// Adds to a counter, which a rule such as `count>=100 for NAME` can name.
+    pub fn count(&mut self, name: &str, count: u64) {
+        self.thread.count(&self.arrival, name, count);
+    }
+
+    fn record_timing(&self, name: &str, latency: impl FnOnce(&Sample) -> u64, lag: u64) {
+        let sample = self.sample(&Traffic::default(), self.thread.load.now());
+        let (series, _) = self.thread.series(name, Kind::Timing);
+        self.thread.record(Sample { series, latency: latency(&sample), lag, ..sample });
+    }
+
+    /// Starts to time a call under its own series.
+    pub(crate) fn begin_call(&mut self, series: SeriesId) {
+        // The step may have given a call up, as with a timeout of its own.
+        self.end_call(None);
+        let now = Instant::now();
+        self.lag.count_stalls(now);
+        let (began, traffic_before) =
+            (since(self.arrival.start, now), std::mem::take(&mut self.traffic));
+        self.call = Some(Call { series, began, lag_before: self.lag.total(), traffic_before });
+    }
+
+    /// Ends the call in flight, if there is one, and records it if it has an outcome: a success,
+    /// or a failure that also fails the step.
+    pub(crate) fn end_call(&mut self, outcome: Option<Result<(), &Failure>>) {
+        let Some(Call { series, began, lag_before, traffic_before }) = self.call.take() else {
+            return;
+        };
+        let (traffic, now) = (self.traffic, Instant::now());
+        if let Some(outcome) = outcome {
+            let (end, failure) = (self.end_of(&traffic), outcome.err());
+            self.thread.record(Sample {
+                series,
+                outcome: failure.map_or(Outcome::Ok, |failure| failure.outcome),
+                generator_caused: failure.is_some_and(Failure::is_generator_caused),
+                latency: end.saturating_sub(began),
+                lag: self.lag.total() - lag_before,
+                wait: traffic.wait,
+                ..self.sample(&traffic, end)
+            });
+            self.failure = self.failure.take().or(failure.cloned());
+        }
+        self.last_response = traffic.ended.map(|at| ResponseEnd { at, lag: self.lag.total() });
+        if let Some(ended) = traffic.ended {
+            // The rest of the step has had to wait while the response was read and checked.
+            self.lag.add(since(ended, now));
+            self.lag.skip_stalls(now);
+        }
+        self.traffic = Traffic {
+            sent: traffic_before.sent + traffic.sent,
+            received: traffic_before.received + traffic.received,
+            wait: traffic_before.wait + traffic.wait,
+            ..traffic_before
+        };
+    }
+
+    /// Makes the step end with this response, whatever it has done since.
+    pub(crate) fn end_step_with(&mut self, response: Option<ResponseEnd>) {
+        if let Some(ResponseEnd { at, lag }) = response {
+            self.traffic.ended = Some(at);
+            self.lag.remove(self.lag.total().saturating_sub(lag));
+        }
+    }
+
+    /// The series of the step itself.
+    #[inline]
+    pub(crate) fn series(&self) -> SeriesId {
+        self.thread.load.variants[usize::from(self.arrival.variant)].0
+    }
+
+    #[inline]
+    pub(super) fn end_of(&self, traffic: &Traffic) -> u64 {
+        since(self.arrival.start, traffic.ended.unwrap_or_else(Instant::now))
+    }
+
+    #[inline]
+    pub(super) fn sample(&self, traffic: &Traffic, end: u64) -> Sample {
+        Sample {
+            due: self.arrival.at,
+            segment: self.arrival.segment,
+            end,
+            count: 1,
+            status: traffic.status,
+            bytes_sent: traffic.sent.try_into().unwrap_or(u32::MAX),
+            bytes_received: traffic.received,
+            ..Sample::default()
+        }
+    }
+}

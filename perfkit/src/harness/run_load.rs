@@ -1,0 +1,48 @@
+//! Runs one load within a test.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use super::load::LoadSettings;
+use super::{Test, shared_start};
+use crate::engine::{Environment, ReadyLoad};
+use crate::{Result, Step, User, bail};
+
+/// Runs a load, and gives its number. Its threads and sockets are gone when this returns.
+pub(super) async fn run<S: Step>(
+    test: &Test,
+    settings: LoadSettings,
+    step: &mut Arc<S>,
+) -> Result<usize> {
+    let (plan, outline) = settings.plan(&**step)?;
+    test.allow_time(plan.shape.length() + plan.drain + plan.timeout);
+    let mut extensions = vec![Arc::new(test.clone()) as Arc<dyn Any + Send + Sync>];
+    extensions.extend(settings.target.map(|target| Arc::new(target) as _));
+    let environment = Environment {
+        recorder: test.0.recorder.clone(),
+        interrupt: test.0.stop.clone(),
+        seed: test.seed(),
+        data: settings.data,
+        extensions,
+    };
+    let trackers = settings.trackers.iter().map(|tracker| tracker.companion()).collect();
+    let ready = tokio::select! {
+        biased;
+        () = test.stopping() => bail!("the test was stopped before the load began"),
+        ready = ReadyLoad::new(environment, (plan.clone(), outline), trackers, step) => ready?,
+    };
+    let start = settings.start.max(shared_start::await_start(test).await?);
+    let number =
+        ready.run(start, |number| shared_start::check_on_time(test, number, &plan)).await?;
+    if let Some(step) = Arc::get_mut(step) {
+        step.tear_down().await;
+    }
+    Ok(number)
+}
+
+impl User {
+    /// The test, for findings and notes.
+    pub fn test(&self) -> &Test {
+        self.thread.load.environment.extension().expect("every load is run by a test")
+    }
+}

@@ -1,0 +1,97 @@
+//! Sends a request for a user: as their whole step, or as one call within it.
+
+use std::borrow::Borrow;
+
+use http::header::SET_COOKIE;
+
+use super::client::{Caller, HttpClient};
+use super::cookies::CookieJar;
+use super::{Rendered, Request, Response, events};
+use crate::report::record::Kind;
+use crate::template::Scope;
+use crate::{Failure, Result, User};
+
+impl User {
+    /// Sends a request with this user's cookies, and times it under its own name. A request that
+    /// fails fails the step.
+    pub async fn send(&mut self, request: impl Borrow<Request>) -> Result<Response> {
+        let request = request.borrow();
+        let scope = Scope::of(&self.arrival, self.thread.load.data());
+        let rendered = request.render(&Scope { variables: &self.variables, ..scope });
+        self.call(request, rendered).await
+    }
+
+    /// The same, for a request that is rendered already.
+    pub(crate) async fn call(
+        &mut self,
+        request: &Request,
+        rendered: Result<Rendered, Failure>,
+    ) -> Result<Response> {
+        let (series, is_first) = self.thread.series(request.name(), Kind::Call);
+        if let (true, Ok(rendered)) = (is_first, &rendered) {
+            rendered.secrets(request).for_each(crate::secrets::keep);
+        }
+        self.begin_call(series);
+        let result = self.exchange(request, rendered, true).await.map_err(|failure| Failure {
+            message: format!("{}: {failure}", request.name()),
+            ..failure
+        });
+        self.end_call(Some(result.as_ref().map(drop)));
+        Ok(*result?.unwrap_or_default())
+    }
+
+    /// Sends a request and judges its response. `in_flow` uses the user's cookies, and gives the
+    /// response back with its body.
+    #[inline]
+    pub(crate) async fn exchange(
+        &mut self,
+        request: &Request,
+        rendered: Result<Rendered, Failure>,
+        in_flow: bool,
+    ) -> Result<Option<Box<Response>>, Failure> {
+        let (mut rendered, client) = (rendered?, HttpClient::of(&self.thread));
+        if in_flow && let Some(jar) = self.existing_state::<CookieJar>() {
+            jar.add_to(request, &mut rendered);
+        }
+        if in_flow || (!rendered.is_fixed() && request.0.head_varies()) {
+            rendered.hide_from_logs(request);
+        }
+        let keep = in_flow || !request.0.checks.is_empty() || request.0.results.is_some();
+        let response = match &request.0.events {
+            None => client.exchange(request, &mut rendered, keep, &mut Caller::of(self)).await?,
+            Some(_) => {
+                Box::pin(events::exchange(self, &client, request, &mut rendered, keep)).await?
+            }
+        };
+        if let Some(response) = &response {
+            if in_flow && response.headers.contains_key(SET_COOKIE) {
+                self.state::<CookieJar>().keep(request, &rendered, response);
+            }
+            self.judge(request, &rendered, response)?;
+        }
+        Ok(response)
+    }
+
+    fn judge(
+        &mut self,
+        request: &Request,
+        rendered: &Rendered,
+        response: &Response,
+    ) -> Result<(), Failure> {
+        self.response_size = self.traffic.received;
+        let judged = request.judge(response).and_then(|()| {
+            let Some(pointer) = &request.0.results else { return Ok(()) };
+            let series = self.call.map_or_else(|| self.series(), |call| call.series);
+            let query = rendered.query(request, &self.arrival);
+            self.record_results(series, query, response.count_at(pointer)?)
+        });
+        judged.map_err(|failure| {
+            if !self.arrival.measured || !self.thread.wants_example(self.series(), failure.outcome)
+            {
+                return failure;
+            }
+            let cookies = self.existing_state().into_iter().flat_map(CookieJar::values);
+            response.explain(failure, rendered.secrets(request).chain(cookies))
+        })
+    }
+}

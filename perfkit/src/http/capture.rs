@@ -1,0 +1,60 @@
+//! Values that are taken from one answer and sent in later requests.
+
+use std::str::FromStr;
+
+use super::Response;
+use crate::json::JsonPointer;
+use crate::{Context, Result, bail, refuse, report};
+
+/// Where an answer holds a value: `/json/pointer`, `header:NAME` or `cookie:NAME`.
+#[derive(Clone, Debug)]
+pub struct Capture(Spot);
+
+#[derive(Clone, Debug)]
+enum Spot {
+    Pointer(JsonPointer),
+    Header(String),
+    Cookie(String),
+}
+
+impl FromStr for Capture {
+    type Err = report::Error;
+
+    fn from_str(text: &str) -> report::Result<Self> {
+        Ok(Self(match text.split_once(':').map(|(kind, name)| (kind, name.trim().to_owned())) {
+            _ if text.starts_with('/') => {
+                Spot::Pointer(JsonPointer::parse(text).map_err(report::Error::new)?)
+            }
+            Some(("header", name)) if !name.is_empty() => Spot::Header(name),
+            Some(("cookie", name)) if !name.is_empty() => Spot::Cookie(name),
+            _ => refuse!(
+                "cannot capture `{text}`; write a JSON pointer such as `/data/token`, \
+                 `header:NAME` or `cookie:NAME`"
+            ),
+        }))
+    }
+}
+
+impl Capture {
+    /// The value in this answer. It is an error if there is none.
+    pub fn take(&self, answer: &Response) -> Result<String> {
+        match &self.0 {
+            Spot::Pointer(pointer) => match answer.value_at(pointer)? {
+                Some(value) if !value.is_null() => Ok(value.text().into_owned()),
+                _ => bail!("the answer has no value at `{pointer}`"),
+            },
+            Spot::Header(name) => {
+                let value = answer.header(name).map(str::to_owned);
+                value.with_context(|| format!("the answer has no header `{name}`"))
+            }
+            Spot::Cookie(name) => {
+                let cookies = answer.headers.get_all(http::header::SET_COOKIE).iter();
+                let mut pairs = cookies
+                    .filter_map(|cookie| cookie.to_str().ok()?.split(';').next()?.split_once('='));
+                let value = pairs.rfind(|(known, _)| known.trim() == name);
+                let value = value.with_context(|| format!("the answer sets no cookie `{name}`"))?;
+                Ok(value.1.trim().to_owned())
+            }
+        }
+    }
+}

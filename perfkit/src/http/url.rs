@@ -1,0 +1,92 @@
+//! Reads a URL as a user wrote it.
+
+use base64::Engine;
+use percent_encoding::percent_decode_str;
+use url::Url;
+
+use crate::net::Origin;
+use crate::report::text::nearest;
+use crate::secrets::mask_shapes;
+use crate::template::{environment, next_placeholder};
+use crate::{refuse, report};
+
+const SCHEMES: [&str; 4] = ["http", "https", "ws", "wss"];
+
+/// A URL as a user wrote it, taken apart.
+pub(super) struct Address {
+    pub origin: Origin,
+    pub websocket: bool,
+    /// An `Authorization` value, if the URL had a user or password.
+    pub login: Option<String>,
+    /// The path and query, still a template.
+    pub target: String,
+}
+
+/// Splits a URL, or its template, where its path starts.
+pub(super) fn split_target(url: &str) -> (&str, &str) {
+    let after_scheme = url.find("://").map_or(0, |at| at + 3);
+    url.split_at(
+        url[after_scheme..].find(['/', '?', '#']).map_or(url.len(), |at| after_scheme + at),
+    )
+}
+
+/// A URL that could not be read, without its secrets. Its password may hold any character, and is
+/// often the very reason.
+fn masked(url: &str) -> String {
+    let (scheme, rest) = url.split_at(url.find("://").map_or(0, |at| at + 3));
+    let (login, rest) = rest.rsplit_once('@').map_or(("", rest), |(_, rest)| ("***@", rest));
+    let address = rest.split(['?', '#']).next().unwrap_or_default();
+    mask_shapes(&[scheme, login, address].concat())
+}
+
+impl Address {
+    pub fn parse(written: &str) -> report::Result<Self> {
+        let mut text = written.trim().to_owned();
+        // The environment may supply the origin, or the whole URL, and is then not escaped.
+        for _ in 0..8 {
+            let (start, target) = split_target(&text);
+            let Some((before, name, after)) = next_placeholder(start) else { break };
+            let Some(variable) = name.strip_prefix("env.") else {
+                refuse!("`{{{{{name}}}}}` cannot be part of a URL's host, which must not change");
+            };
+            text = [before, &environment(variable)?, after, target].concat();
+        }
+        let (start, target) = split_target(&text);
+        let shown = || masked(written);
+        let Some((scheme, _)) = start.split_once("://") else {
+            let bare = masked(&format!("http://{written}"));
+            let hint = if start.contains('@') || !start.ends_with(':') {
+                format!(", as in `{bare}`")
+            } else {
+                String::new()
+            };
+            refuse!("the URL must start with http://, https://, ws:// or wss://{hint}");
+        };
+        if !SCHEMES.contains(&scheme.to_lowercase().as_str()) {
+            let near = nearest(scheme, SCHEMES).unwrap_or("http");
+            refuse!("the URL `{}` has an unknown scheme; did you mean `{near}://`?", shown());
+        }
+        let url = Url::parse(start).map_err(|cause| {
+            report::Error::new(format_args!("the URL `{}` is wrong: {cause}", shown()))
+        })?;
+        let decoded = |part| percent_decode_str(part).decode_utf8_lossy();
+        let login = (!url.username().is_empty() || url.password().is_some()).then(|| {
+            let password = decoded(url.password().unwrap_or_default());
+            crate::secrets::keep(&password);
+            let pair = format!("{}:{password}", decoded(url.username()));
+            format!("Basic {}", base64::engine::general_purpose::STANDARD.encode(pair))
+        });
+        let origin = Origin::new(
+            matches!(url.scheme(), "https" | "wss"),
+            &url[url::Position::BeforeHost..url::Position::AfterPort],
+            url.host_str().unwrap_or_default().trim_matches(['[', ']']),
+            url.port_or_known_default().unwrap_or(80),
+        );
+        Ok(Self {
+            origin,
+            websocket: url.scheme().starts_with("ws"),
+            login,
+            target: target.to_owned(),
+        })
+    }
+}

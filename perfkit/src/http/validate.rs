@@ -1,0 +1,72 @@
+//! Checks a request before any load.
+
+use super::Request;
+use crate::template::{Place, Scope, Template};
+use crate::{Arrival, Data, Result, refuse, secrets};
+
+impl Request {
+    fn templates(&self) -> impl Iterator<Item = &Template> {
+        let headers = self.0.header_templates.iter().map(|(_, template)| template);
+        headers.chain([&self.0.target]).chain(&self.0.body_template)
+    }
+
+    pub(super) fn has_user(&self) -> bool {
+        self.templates().any(Template::has_user)
+    }
+
+    pub(crate) fn has_id(&self) -> bool {
+        self.templates().any(Template::has_id)
+    }
+
+    /// The request, or the first error made in building it.
+    pub fn checked(self) -> Result<Self> {
+        self.0.deferred_error.clone().map_or(Ok(self), |error| Err(error.into()))
+    }
+
+    /// Whether its URL is a `ws://` or `wss://` one.
+    pub fn is_websocket(&self) -> bool {
+        self.0.websocket
+    }
+
+    /// Refuses a request that cannot be sent from this place, and learns its secrets.
+    pub(crate) fn validate(&self, place: Place, data: Option<&Data>) -> Result<()> {
+        if let Some(error) = &self.0.deferred_error {
+            return Err(error.clone().into());
+        }
+        if self.is_websocket() && place != Place::Subscription {
+            refuse!(
+                "`{self}` is a WebSocket's URL, which takes a subscription, and frames to publish"
+            );
+        }
+        self.templates().try_for_each(|template| template.check(place, data))?;
+        // The system's certificates are read now, and not in the first sample.
+        self.0.origin.trust();
+        if self.0.origin.secure {
+            crate::crypto::check_cpu()?;
+        }
+        if let Some(data) = data {
+            self.validate_rows(data)?;
+        }
+        let first = self.render(&Scope::of(&Arrival::lone(), data)).map_err(crate::refusal)?;
+        first.secrets(self).for_each(secrets::keep);
+        Ok(())
+    }
+
+    fn validate_rows(&self, data: &Data) -> Result<()> {
+        for (header, template) in &self.0.header_templates {
+            for name in template.columns() {
+                let column = data.column(name)?;
+                for (row, value) in (0..data.rows()).map(|row| (row, data.cell(row as u64, column)))
+                {
+                    if value.contains(|c: char| c.is_ascii_control() && c != '\t') {
+                        let (file, row) = (data.name(), row + 1);
+                        refuse!(
+                            "{file}, data row {row}: `{name}` holds a line break, so it cannot go in the header `{header}`"
+                        );
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,214 @@
+//! An asynchronous job: submit, poll until it ends, fetch.
+
+use std::time::{Duration, Instant};
+
+use crate::builder::Builder;
+use crate::engine::Outline;
+use crate::http::Rendered;
+use crate::json::JsonPointer;
+use crate::report::record::Class;
+use crate::report::text::excerpt;
+use crate::report::units::{IntoDuration, show_duration};
+use crate::template::Place;
+use crate::{
+    Arrival, Capture, Data, Failure, Request, Response, Result, Step, User, Variables, refuse,
+    report,
+};
+
+/// The variable that holds a job's id.
+const JOB: &str = "job";
+/// Unless the load sets a timeout, a job's last poll and its fetch have this long past the deadline.
+const LAST_CALLS: Duration = Duration::from_secs(30);
+
+/// Work that a server accepts now and finishes later.
+///
+/// Each job is one sample, from its due time to the poll that shows it done. Its requests are
+/// shown apart under their own names, and are not counted in `all`. In the poll and the fetch,
+/// `{{var.job}}` stands for the job's id.
+///
+/// ```
+/// # use perfkit::prelude::*;
+/// # let api = perfkit::Endpoint::new("http://127.0.0.1:8080");
+/// let search = Job::new("search", api.post("/searches"), api.get("/searches/{{var.job}}"))
+///     .state_at("/status")
+///     .done(["complete"])
+///     .every("250ms")
+///     .deadline("1m")
+///     .fetch(api.get("/searches/{{var.job}}/results"))
+///     .results_at("/items");
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Job {
+    name: String,
+    submit: Request,
+    poll: Request,
+    fetch: Option<Request>,
+    id: Capture,
+    state: Capture,
+    results: Option<JsonPointer>,
+    done: Vec<String>,
+    failed: Vec<String>,
+    every: Duration,
+    deadline: Duration,
+    deferred_error: Option<report::Error>,
+}
+
+fn words(words: impl IntoIterator<Item = impl Into<String>>) -> Vec<String> {
+    words.into_iter().map(Into::into).collect()
+}
+
+impl Job {
+    /// A job whose samples have this name.
+    pub fn new(name: &str, submit: Request, poll: Request) -> Self {
+        Self {
+            name: name.trim().to_owned(),
+            submit,
+            poll,
+            fetch: None,
+            id: "/id".parse().expect("it is a pointer"),
+            state: "/status".parse().expect("it is a pointer"),
+            results: None,
+            done: words(["done"]),
+            failed: words(["failed", "error", "cancelled", "canceled"]),
+            every: Duration::from_secs(1),
+            deadline: Duration::from_secs(60),
+            deferred_error: None,
+        }
+    }
+
+    /// Where the submission's answer has the job's id, as a [`Capture`]. `/id` by default.
+    pub fn id_at(self, capture: &str) -> Self {
+        self.set(capture.parse(), |job, capture| job.id = capture)
+    }
+
+    /// Where a poll's answer has the job's state. `/status` by default.
+    pub fn state_at(self, capture: &str) -> Self {
+        self.set(capture.parse(), |job, capture| job.state = capture)
+    }
+
+    /// The states, in any case, that mean success. `done` by default.
+    pub fn done(self, states: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { done: words(states), ..self }
+    }
+
+    /// The states that mean failure: by default `failed`, `error`, `cancelled` and `canceled`.
+    /// In any other, the job is still running.
+    pub fn failed(self, states: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { failed: words(states), ..self }
+    }
+
+    /// The wait before each poll, by up to which a job's time reads high. 1 s by default.
+    pub fn every(self, interval: impl IntoDuration) -> Self {
+        self.set(interval.into_duration(), |job, interval| job.every = interval)
+    }
+
+    /// How long after its due time a job is given up as a timeout. 1 min by default.
+    pub fn deadline(self, deadline: impl IntoDuration) -> Self {
+        self.set(deadline.into_duration(), |job, deadline| job.deadline = deadline)
+    }
+
+    /// Fetches the outcome of a job that is done. If this fails, so does the job.
+    pub fn fetch(self, fetch: Request) -> Self {
+        Self { fetch: Some(fetch), ..self }
+    }
+
+    /// Where the last answer has its list of results, or their number. None fails the job.
+    pub fn results_at(self, pointer: &str) -> Self {
+        self.set(JsonPointer::parse(pointer).map_err(report::Error::new), |job, pointer| {
+            job.results = Some(pointer)
+        })
+    }
+
+    /// Polls until the job is done, and gives that answer.
+    async fn await_end(&self, user: &mut User) -> Result<Response, Failure> {
+        let deadline = user.arrival.due() + self.deadline;
+        let is =
+            |states: &[String], state: &str| states.iter().any(|s| s.eq_ignore_ascii_case(state));
+        loop {
+            // The last poll is at the deadline itself.
+            let next = (Instant::now() + self.every).min(deadline);
+            tokio::time::sleep_until(next.into()).await;
+            let answer = user.send(&self.poll).await?;
+            let state = self.state.take(&answer)?;
+            if is(&self.done, &state) {
+                return Ok(answer);
+            } else if is(&self.failed, &state) {
+                let message = format!("the job ended as `{}`", excerpt(&state, 100));
+                return Err(answer.explain(Failure::new(Class::Check, message), []));
+            } else if next == deadline {
+                let (state, deadline) = (excerpt(&state, 100), show_duration(self.deadline));
+                let message = format!("the job was still `{state}` at its deadline of {deadline}");
+                return Err(Failure::new(Class::Timeout, message));
+            }
+        }
+    }
+}
+
+impl Builder for Job {
+    fn deferred_error(&mut self) -> &mut Option<report::Error> {
+        &mut self.deferred_error
+    }
+}
+
+impl Step for Job {
+    type Thread = ();
+    type Prepared = Result<Rendered, Failure>;
+
+    async fn start_thread(&self) -> Result<()> {
+        Ok(())
+    }
+
+    fn outline(&self, data: Option<&Data>) -> Result<Outline> {
+        let Self { name, every, deadline, .. } = self;
+        if let Some(error) = &self.deferred_error {
+            refuse!("job `{name}`: {error}");
+        }
+        if every.is_zero() || every >= deadline {
+            let (every, deadline) = (show_duration(*every), show_duration(*deadline));
+            refuse!(
+                "job `{name}` must poll at an interval between 0 and its deadline of {deadline}, not {every}"
+            );
+        }
+        if self.done.is_empty() {
+            refuse!("job `{name}` has no state that means done");
+        }
+        self.submit.validate(Place::Step, data)?;
+        let later = || [&self.poll].into_iter().chain(&self.fetch);
+        let mut known = Variables::default();
+        known.set(JOB, "0");
+        later().try_for_each(|request| request.clone().bind(&known).validate(Place::Step, data))?;
+        let calls = || [&self.submit].into_iter().chain(later());
+        Ok(Outline {
+            variants: vec![(name.clone(), 1.0)],
+            requests: calls().map(|request| format!("{name}: {request}")).collect(),
+            other_series: Some(calls().map(|request| request.name().to_owned()).collect()),
+            timeout: Some(*deadline + LAST_CALLS),
+            ..Outline::default()
+        })
+    }
+
+    fn prepare(&self, (): &(), arrival: &Arrival, data: Option<&Data>) -> Self::Prepared {
+        self.submit.prepare(&(), arrival, data)
+    }
+
+    async fn perform(
+        &self,
+        (): &(),
+        submission: Self::Prepared,
+        user: &mut User,
+    ) -> Result<(), Failure> {
+        let submission = submission?;
+        let query = submission.query(&self.submit, &user.arrival);
+        let accepted = user.call(&self.submit, Ok(submission)).await?;
+        user.set(JOB, self.id.take(&accepted)?);
+        let mut last = self.await_end(user).await?;
+        let done = user.last_response;
+        if let Some(fetch) = &self.fetch {
+            last = user.send(fetch).await?;
+        }
+        user.end_step_with(done);
+        let Some(results) = &self.results else { return Ok(()) };
+        user.record_results(user.series(), query, last.count_at(results)?)
+    }
+}

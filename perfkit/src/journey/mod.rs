@@ -1,0 +1,7 @@
+//! Steps that are made of several requests.
+
+mod flow;
+mod job;
+
+pub use flow::Flow;
+pub use job::Job;

@@ -1,0 +1,17 @@
+//! The one way to open and read a connection: DNS, TCP, Unix sockets and TLS. A read gives bytes,
+//! and the time at which they reached the socket.
+
+mod connection;
+mod origin;
+mod resolver;
+mod stamp;
+mod stream;
+mod tls;
+mod trust;
+
+pub(crate) use connection::Connection;
+pub(crate) use origin::Origin;
+pub(crate) use stamp::Stamp;
+pub use stream::Stream;
+pub(crate) use tls::Sessions;
+pub use trust::Trust;

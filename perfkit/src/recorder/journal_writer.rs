@@ -1,0 +1,202 @@
+//! The recorder's thread.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::Path;
+use std::sync::mpsc::{Receiver, RecvTimeoutError};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use super::cells::Cells;
+use super::progress::Progress;
+use super::usage::Followed;
+use super::{Findings, Message};
+use crate::report::record::{Blame, Entry, Finding, Usage};
+use crate::report::render::prometheus::Metrics;
+use crate::report::rule::Watch;
+use crate::report::units::nanos;
+use crate::{Context, Result, lock};
+
+const SECOND: Duration = Duration::from_secs(1);
+/// How long after a second ends its samples have all been handed over.
+const HANDOVER: Duration = Duration::from_millis(150);
+
+struct OpenLoad {
+    cells: Cells,
+    watch: Option<Watch>,
+    /// The seconds that are written.
+    ticks: u32,
+}
+
+impl OpenLoad {
+    fn next_tick(&self) -> Instant {
+        self.cells.load.start + SECOND * (self.ticks + 1) + HANDOVER
+    }
+}
+
+pub(super) struct JournalWriter {
+    file: File,
+    /// The first write that failed. Nothing is written after it, so the test has no end record.
+    broken: Option<io::Error>,
+    origin: Instant,
+    loads: BTreeMap<usize, OpenLoad>,
+    findings: Arc<Findings>,
+    followed: Followed,
+    next_reading: Instant,
+    progress: Progress,
+    metrics: Option<Arc<Mutex<Metrics>>>,
+}
+
+impl JournalWriter {
+    pub fn new(
+        path: &Path,
+        name: &str,
+        first: &Entry,
+        findings: Arc<Findings>,
+        metrics: Option<Arc<Mutex<Metrics>>>,
+    ) -> Result<Self> {
+        let file =
+            File::create_new(path).with_context(|| format!("cannot write {}", path.display()))?;
+        let (origin, progress) = (Instant::now(), Progress::new(name));
+        let (loads, followed) = (BTreeMap::new(), Followed::default());
+        let mut journal_writer = Self {
+            file,
+            broken: None,
+            origin,
+            loads,
+            findings,
+            followed,
+            next_reading: origin,
+            progress,
+            metrics,
+        };
+        journal_writer.write(first);
+        journal_writer.broken.take().map_or(Ok(journal_writer), |cause| Err(cause.into()))
+    }
+
+    fn write(&mut self, entry: &Entry) {
+        self.metrics.iter().for_each(|metrics| lock(metrics).see(entry));
+        if self.broken.is_none() {
+            let line = serde_json::to_string(entry).map_err(io::Error::from);
+            self.broken = line.and_then(|line| self.file.write_all((line + "\n").as_bytes())).err();
+        }
+    }
+
+    pub fn run(mut self, messages: &Receiver<Message>) {
+        crate::sys::thread::lower_priority();
+        loop {
+            let ticks = self.loads.values().map(OpenLoad::next_tick);
+            let wake = ticks.fold(self.next_reading, Instant::min);
+            match messages.recv_timeout(wake.saturating_duration_since(Instant::now())) {
+                Ok(Message::End(ending, done)) => {
+                    while let Some(&number) = self.loads.keys().next() {
+                        self.close(number);
+                    }
+                    self.read_resources();
+                    self.write(&Entry::End { at: self.origin.elapsed(), ending });
+                    self.progress.clear();
+                    let _ = done.send(self.broken.map_or(Ok(()), Err));
+                    return;
+                }
+                Ok(message) => self.take(message),
+                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Disconnected) => return,
+            }
+            if Instant::now() >= wake {
+                self.keep_time();
+            }
+        }
+    }
+
+    fn take(&mut self, message: Message) {
+        match message {
+            Message::Entry(entry) => self.write(&entry),
+            Message::Phase(phase) => self.progress.phase(&phase),
+            Message::Load(load) => {
+                let (start, plan) = (load.start - self.origin, Box::new(load.plan.clone()));
+                self.write(&Entry::Load { start, plan });
+                self.progress.load(load.number, &load.plan);
+                let watch = Watch::new(&load.plan);
+                self.read_resources();
+                // Readings then fall on the load's own seconds.
+                self.next_reading = load.start + SECOND;
+                self.loads
+                    .insert(load.number, OpenLoad { cells: Cells::new(load), watch, ticks: 0 });
+            }
+            Message::Samples(number, samples) => {
+                if let Some(load) = self.loads.get_mut(&number) {
+                    load.cells.add(&samples);
+                }
+            }
+            Message::Stall(number, length) => {
+                if let Some(load) = self.loads.get_mut(&number) {
+                    load.cells.health.stalls.record(nanos(length));
+                }
+            }
+            Message::LoadEnd(end, done) => {
+                self.close(end.load);
+                self.write(&Entry::LoadEnd(end));
+                self.read_resources();
+                let _ = done.send(());
+            }
+            Message::Follow(name, tree) => {
+                self.followed.follow(name, tree);
+                self.read_resources();
+            }
+            Message::Usage(of, cpu, memory) => {
+                self.write(&Entry::Usage(Usage { of, at: self.origin.elapsed(), cpu, memory }));
+            }
+            Message::End(..) => {}
+        }
+    }
+
+    fn keep_time(&mut self) {
+        let now = Instant::now();
+        if now >= self.next_reading {
+            self.next_reading += SECOND * ((now - self.next_reading).as_secs() as u32 + 1);
+            self.read_resources();
+        }
+        let mut ticks = Vec::new();
+        for load in self.loads.values_mut().filter(|load| now >= load.next_tick()) {
+            load.ticks = (now - load.cells.load.start - HANDOVER).as_secs() as u32;
+            let tick = load.cells.tick(SECOND * load.ticks, load.ticks);
+            if let Some(tripped) = load.watch.as_mut().and_then(|watch| watch.see(&tick)) {
+                load.cells.load.trip(tripped);
+                load.watch = None;
+            }
+            self.progress.tick(&load.cells.load.plan, &tick);
+            ticks.push(Entry::Tick(tick));
+        }
+        ticks.iter().for_each(|tick| self.write(tick));
+    }
+
+    fn close(&mut self, number: usize) {
+        if let Some(mut load) = self.loads.remove(&number) {
+            let at = load.cells.load.start.elapsed();
+            self.write(&Entry::Tick(load.cells.tick(at, u32::MAX)));
+            self.progress.load_ended(number);
+        }
+    }
+
+    /// Writes a reading of each process, and the count of findings that were not put into words.
+    fn read_resources(&mut self) {
+        let mut entries: Vec<_> =
+            self.followed.read(self.origin.elapsed()).into_iter().map(Entry::Usage).collect();
+        for ((code, load, servers), (seen, written)) in lock(&self.findings).iter_mut() {
+            let count = *seen - std::mem::replace(written, *seen);
+            let blame = if *servers { Blame::Server } else { Blame::Generator };
+            let finding = || {
+                Entry::Finding(Finding {
+                    code: code.clone(),
+                    load: *load,
+                    blame,
+                    message: None,
+                    count,
+                })
+            };
+            entries.extend((count > 0).then(finding));
+        }
+        entries.iter().for_each(|entry| self.write(entry));
+    }
+}

@@ -1,0 +1,50 @@
+//! What the recorder and the threads of one load both need to know about it.
+
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Instant;
+
+use super::{Names, since};
+use crate::report::record::Plan;
+use crate::report::rule::Tripped;
+
+pub(crate) struct LoadInfo {
+    pub number: usize,
+    pub plan: Plan,
+    pub start: Instant,
+    pub names: Names,
+    stopped_at: AtomicU64,
+    tripped: OnceLock<Tripped>,
+}
+
+impl LoadInfo {
+    pub(super) fn new(number: usize, plan: Plan, start: Instant) -> Self {
+        let (names, stopped_at) = (Names::default(), u64::MAX.into());
+        Self { number, plan, start, names, stopped_at, tripped: OnceLock::new() }
+    }
+
+    /// Nanoseconds since the start.
+    #[inline]
+    pub fn now(&self) -> u64 {
+        since(self.start, Instant::now())
+    }
+
+    /// When the load first stopped offering arrivals, or `u64::MAX` while it still does.
+    #[inline]
+    pub fn stopped_at(&self) -> u64 {
+        self.stopped_at.load(Relaxed)
+    }
+
+    pub fn note_stop(&self, at: u64) {
+        self.stopped_at.fetch_min(at, Relaxed);
+    }
+
+    /// The breached rule that is to stop the load, if there is one.
+    pub fn tripped(&self) -> Option<&Tripped> {
+        self.tripped.get()
+    }
+
+    pub(super) fn trip(&self, tripped: Tripped) {
+        let _ = self.tripped.set(tripped);
+    }
+}

@@ -1,0 +1,18 @@
+//! Sockets that last: WebSockets and event streams, the one loop that listens to them, and
+//! fan-outs to many subscribers.
+
+mod batching;
+mod connection;
+mod fanout;
+mod finder;
+mod listen;
+mod subscriber;
+mod subscribers;
+mod subscription;
+mod websocket;
+
+pub use connection::Socket;
+pub use fanout::Fanout;
+pub use listen::Listener;
+pub use subscription::Subscription;
+pub use websocket::WebSocket;

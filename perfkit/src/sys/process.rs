@@ -1,0 +1,129 @@
+//! This process, its parent, and the process trees of servers.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use procfs::process::{Process, Stat, StatM};
+use rustix::process::{Pid, Resource, Rlimit, Signal, getrlimit, kill_process, setrlimit};
+use rustix::time::{ClockId, clock_gettime};
+
+/// A shell script that waits for its input to close, and then ends its process group with the
+/// signal `$1`, and every process that has `$2` in its environment.
+pub(crate) const GUARD_SCRIPT: &str = r#"trap '' HUP INT QUIT TERM
+read -r stopped || { kill -s "$1" 0; sleep 0.3; }
+for file in $(grep -lsxzF "$2" /proc/[0-9]*/environ); do file=${file#/proc/}; kill -s KILL "${file%/environ}"; done
+kill -s KILL 0"#;
+
+/// This process's CPU time and resident memory.
+pub(crate) fn own_usage() -> (Duration, u64) {
+    let cpu = clock_gettime(ClockId::ProcessCPUTime).try_into().unwrap_or_default();
+    (cpu, memory([std::process::id() as i32].into_iter()))
+}
+
+/// Whether this process was started with a signal ignored, as `nohup` does with SIGHUP.
+pub(crate) fn ignores(signal: i32) -> crate::Result<bool> {
+    Ok(Process::myself()?.status()?.sigign >> (signal - 1) & 1 == 1)
+}
+
+/// Each connection is a descriptor, and the usual soft limit is 1,024.
+pub(crate) fn raise_descriptor_limit() {
+    let hard = getrlimit(Resource::Nofile).maximum;
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: hard, maximum: hard });
+    // Linux doubles a process's table of descriptors as it fills, and each time holds a process
+    // with several threads up for 10 to 20 ms. Using a high one now spares the load those stalls.
+    let highest = hard.unwrap_or(u64::MAX).min(1 << 17).saturating_sub(1);
+    let _ = rustix::io::fcntl_dupfd_cloexec(std::io::stderr(), highest as i32);
+}
+
+/// glibc keeps what is freed in the middle of its heap until it is told otherwise.
+pub(crate) fn release_memory() {
+    #[cfg(target_env = "gnu")]
+    #[expect(unsafe_code)]
+    // SAFETY: it touches only free memory, under the allocator's own locks.
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}
+
+/// The process that started this one.
+pub(crate) struct Parent(Process);
+
+impl Parent {
+    pub fn find() -> Option<Self> {
+        Process::new(Process::myself().ok()?.stat().ok()?.ppid).ok().map(Self)
+    }
+
+    pub fn program(&self) -> Option<PathBuf> {
+        self.0.exe().ok()
+    }
+
+    pub fn command_line(&self) -> Option<Vec<String>> {
+        self.0.cmdline().ok()
+    }
+
+    /// Text that no other process has, even after a reboot.
+    pub fn identity(&self) -> Option<String> {
+        let boot = procfs::sys::kernel::random::boot_id().ok()?;
+        Some(format!("{boot} {} {}", self.0.pid, self.0.stat().ok()?.starttime))
+    }
+}
+
+/// A process, its descendants, and the members of its process group if it has one to itself.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Tree {
+    pub root: i32,
+    /// The group's leader only guards it, and is left out.
+    pub group: Option<i32>,
+}
+
+/// One process of a tree.
+pub(crate) struct Member(Stat);
+
+impl Member {
+    /// Kills it, unless its id has since gone to another process, which has a later start time.
+    pub fn kill(&self) {
+        let now = Process::new(self.0.pid).and_then(|process| process.stat());
+        if now.is_ok_and(|now| now.starttime == self.0.starttime)
+            && let Some(pid) = Pid::from_raw(self.0.pid)
+        {
+            let _ = kill_process(pid, Signal::KILL);
+        }
+    }
+}
+
+/// Resident bytes. Pages that processes share, such as a database's buffers, count once.
+fn memory(processes: impl Iterator<Item = i32>) -> u64 {
+    let pages = processes.filter_map(|pid| Process::new(pid).and_then(|p| p.statm()).ok());
+    let add = |(own, shared): (u64, u64), pages: StatM| {
+        (own + pages.resident.saturating_sub(pages.shared), shared.max(pages.shared))
+    };
+    let (own, shared) = pages.fold((0, 0), add);
+    (own + shared) * procfs::page_size()
+}
+
+impl Tree {
+    /// The processes that are in it now.
+    pub fn members(self) -> Vec<Member> {
+        let all = procfs::process::all_processes().into_iter().flatten().flatten();
+        let is_top =
+            |p: &Stat| p.pid == self.root || (Some(p.pgrp) == self.group && p.pid != p.pgrp);
+        let (mut members, mut others): (Vec<_>, Vec<_>) =
+            all.filter_map(|p| p.stat().ok()).partition(is_top);
+        let mut next = 0;
+        while let Some(parent) = members.get(next).map(|process| process.pid) {
+            members.extend(others.extract_if(.., |process| process.ppid == parent));
+            next += 1;
+        }
+        members.into_iter().map(Member).collect()
+    }
+
+    /// CPU time, that of children which have ended included, and memory; `None` once it is gone.
+    pub fn usage(self) -> Option<(Duration, u64)> {
+        let members = self.members();
+        let stats = || members.iter().map(|member| &member.0);
+        let ticks = stats().map(|p| p.utime + p.stime + (p.cutime + p.cstime).max(0) as u64);
+        let cpu = Duration::from_secs(ticks.sum()) / procfs::ticks_per_second() as u32;
+        let alive = stats().any(|process| process.state != 'Z');
+        alive.then(|| (cpu, memory(stats().map(|process| process.pid))))
+    }
+}
