@@ -1,7 +1,11 @@
 //! The `perfkit` binary, run as a user runs it.
 
 mod capacity;
+mod certificates;
+mod connection_header;
+mod held_up;
 mod history;
+mod limits;
 mod refusals;
 mod rig;
 mod run;
@@ -9,3 +13,4 @@ mod scenarios;
 mod shards;
 mod shop;
 mod streams;
+mod subject;

@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, Stdio};
 
 use serde_json::Value;
 use tempfile::TempDir;
@@ -38,6 +38,27 @@ impl Rig {
         command.current_dir(&self.dir).env_remove("CARGO_TARGET_DIR");
         command.env("FROM_ENV", "planted-in-env").stdout(Stdio::piped()).stderr(Stdio::piped());
         command
+    }
+
+    /// Starts it with its run in `out`. `through` is a program that executes it, such as `nice`.
+    pub fn start(&self, through: &str, line: &str) -> Child {
+        let perfkit = self.command(&format!("{line} --out out"));
+        let mut command = Command::new("env");
+        command
+            .args(through.split_whitespace())
+            .arg(perfkit.get_program())
+            .args(perfkit.get_args());
+        command.current_dir(&self.dir).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command.spawn().unwrap()
+    }
+
+    /// Waits for what `start` started, and demands that it ends with a report.
+    #[track_caller]
+    pub fn finish(&self, child: Child) -> Ended {
+        let output = child.wait_with_output().unwrap();
+        let printed = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+        assert!(matches!(output.status.code(), Some(0 | 1 | 3)), "{}\n{printed}", output.status);
+        Ended { test: self.run("out")["tests"][0].take(), printed }
     }
 
     /// Runs it, demands this exit code and text, and gives all that it printed.
@@ -83,5 +104,34 @@ impl Rig {
             let text = String::from_utf8_lossy(&fs::read(&file).unwrap()).into_owned();
             assert!(!text.contains("planted"), "{} holds a secret", file.display());
         }
+    }
+}
+
+/// A run that has ended: its test's entry in `run.json`, and all that it printed.
+pub struct Ended {
+    pub test: Value,
+    pub printed: String,
+}
+
+impl Ended {
+    #[track_caller]
+    pub fn figure(&self, series: &str, field: &str) -> f64 {
+        let figure = self.test["series"][series][field].as_f64();
+        figure.unwrap_or_else(|| panic!("{series} has no {field}\n{}", self.printed))
+    }
+
+    /// Demands a pass or an invalid run, in which something succeeded.
+    #[track_caller]
+    pub fn assert_server_not_blamed(&self) {
+        assert!(self.test["verdict"] != "fail", "{}", self.printed);
+        assert!(self.figure("all", "ok") > 0.0, "{}", self.printed);
+    }
+
+    /// Demands a reason with this code that is the server's doing.
+    #[track_caller]
+    pub fn assert_server_blamed(&self, code: &str) {
+        let reasons = self.test["reasons"].as_array().unwrap();
+        let blamed = reasons.iter().any(|r| r["code"] == code && r["blame"] == "server");
+        assert!(blamed, "the server is not blamed for {code}\n{}", self.printed);
     }
 }

@@ -19,7 +19,7 @@ fn at(port: u16) -> Endpoint {
 }
 
 /// A server that takes `limit` streams on a connection, and the count of its connections.
-fn serve_h2<F: Future<Output: Send> + Send + 'static>(
+pub fn serve_h2<F: Future<Output: Send> + Send + 'static>(
     limit: u32,
     answer: impl Fn(http::Request<RecvStream>, SendResponse<Bytes>) -> F + Clone + Send + 'static,
 ) -> (Endpoint, Arc<AtomicUsize>) {
@@ -42,7 +42,7 @@ fn serve_h2<F: Future<Output: Send> + Send + 'static>(
     (at(port), connections)
 }
 
-fn reply(mut respond: SendResponse<Bytes>, body: impl Into<Bytes>) -> Result<(), h2::Error> {
+pub fn reply(mut respond: SendResponse<Bytes>, body: impl Into<Bytes>) -> Result<(), h2::Error> {
     respond.send_response(http::Response::new(()), false)?.send_data(body.into(), true)
 }
 

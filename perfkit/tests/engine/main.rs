@@ -2,12 +2,22 @@
 //! busy machine.
 
 mod capacity;
+mod encodings;
+mod endings;
 mod fanouts;
+mod feed;
+mod handshakes;
 mod http2;
 mod jobs;
+mod keep_alive;
 mod loads;
 mod metrics;
+mod own_tasks;
+mod real_servers;
 mod requests;
+mod responses;
 mod rig;
 mod shards;
+mod stamps;
 mod streams;
+mod users;

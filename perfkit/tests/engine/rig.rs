@@ -4,9 +4,11 @@ use std::net::TcpListener;
 
 use axum::Router;
 use perfkit::report::judge::{Figures, TestResult};
-use perfkit::{Endpoint, Result, Session, Test};
+use perfkit::report::record::Blame;
+use perfkit::{Endpoint, Result, Session, Test, Verdict};
 use rustls::pki_types::pem::PemObject;
 use tempfile::TempDir;
+use tokio::io::{AsyncRead, AsyncReadExt};
 
 pub struct Ran {
     pub result: TestResult,
@@ -44,6 +46,26 @@ impl Ran {
     pub fn assert_passed(&self) {
         assert_eq!(self.result.reasons, []);
     }
+
+    /// Demands a pass, or a run that is invalid because of the generator's own delay.
+    #[track_caller]
+    pub fn assert_server_not_blamed(&self) {
+        assert_ne!(self.result.verdict, Verdict::Fail, "{:#?}", self.result.reasons);
+        assert!(!self.codes().contains(&"refused"), "{:#?}", self.result.reasons);
+    }
+
+    /// Demands a reason with this code that is the server's doing.
+    #[track_caller]
+    pub fn assert_server_blamed(&self, code: &str) {
+        let reasons = &self.result.reasons;
+        let blamed = reasons.iter().any(|r| r.code == code && r.blame == Blame::Server);
+        assert!(blamed, "the server is not blamed for {code} in {reasons:#?}");
+    }
+
+    /// The number of requests that were sent once more on a new connection.
+    pub fn retries(&self) -> u64 {
+        self.result.series.get("retries").map_or(0, |retries| retries.ok)
+    }
 }
 
 /// Runs `serve` on a free loopback port, until this process ends.
@@ -70,7 +92,6 @@ pub fn serve(app: Router) -> Endpoint {
 pub fn raw<F: Future + Send + 'static>(
     answer: impl Fn(tokio::net::TcpStream) -> F + Copy + Send + 'static,
 ) -> Endpoint {
-    use tokio::io::AsyncReadExt;
     let port = listen(async move |listener| {
         while let Ok((mut tcp, _)) = listener.accept().await {
             tokio::spawn(async move {
@@ -83,6 +104,43 @@ pub fn raw<F: Future + Send + 'static>(
     Endpoint::new(&format!("http://127.0.0.1:{port}"))
 }
 
+/// A server that leaves each connection to `converse`, with its number, counted from 0.
+pub fn each_connection<F: Future<Output: Send> + Send + 'static>(
+    converse: impl FnOnce(usize, tokio::net::TcpStream) -> F + Clone + Send + 'static,
+) -> Endpoint {
+    let port = listen(async move |listener| {
+        for number in 0.. {
+            let (tcp, _) = listener.accept().await.unwrap();
+            tcp.set_nodelay(true).unwrap();
+            tokio::spawn(converse.clone()(number, tcp));
+        }
+    });
+    Endpoint::new(&format!("http://127.0.0.1:{port}"))
+}
+
+/// Reads the head of the next request, and gives its path without the first slash.
+pub async fn next_path(stream: &mut (impl AsyncRead + Unpin)) -> Option<String> {
+    let mut head = Vec::new();
+    while !head.ends_with(b"\r\n\r\n") {
+        head.push(stream.read_u8().await.ok()?);
+    }
+    Some(String::from_utf8(head).ok()?.split(' ').nth(1)?[1..].to_owned())
+}
+
+/// A response that succeeds and leaves its connection open.
+pub const OK: &[u8] = b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n";
+
+/// Whether the condition comes to hold within five seconds.
+pub async fn soon(holds: impl Fn() -> bool) -> bool {
+    for _ in 0..500 {
+        if holds() {
+            return true;
+        }
+        sleep_ms(10).await;
+    }
+    false
+}
+
 pub async fn sleep_ms(ms: u64) {
     tokio::time::sleep(std::time::Duration::from_millis(ms)).await;
 }
@@ -90,14 +148,7 @@ pub async fn sleep_ms(ms: u64) {
 /// The app behind TLS, with a certificate that only the given trust accepts.
 pub fn serve_tls(app: Router) -> (Endpoint, perfkit::Trust) {
     let plain = serve(app).url("").replace("http://", "");
-    let made = perfkit::SelfSigned::new("localhost").unwrap();
-    let certificate = PemObject::from_pem_slice(made.certificate.as_bytes()).unwrap();
-    let key = PemObject::from_pem_slice(made.key.as_bytes()).unwrap();
-    let config =
-        rustls::ServerConfig::builder_with_provider(rustls_graviola::default_provider().into());
-    let config = config.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
-    let config = config.with_single_cert(vec![certificate], key).unwrap();
-    let acceptor = tokio_rustls::TlsAcceptor::from(std::sync::Arc::new(config));
+    let (acceptor, trust) = tls_acceptor();
     let port = listen(async move |listener| {
         while let Ok((tcp, _)) = listener.accept().await {
             let (accepting, plain) = (acceptor.accept(tcp), plain.clone());
@@ -107,8 +158,18 @@ pub fn serve_tls(app: Router) -> (Endpoint, perfkit::Trust) {
             });
         }
     });
-    (
-        Endpoint::new(&format!("https://localhost:{port}")),
-        perfkit::Trust::pem(&made.certificate).unwrap(),
-    )
+    (Endpoint::new(&format!("https://localhost:{port}")), trust)
+}
+
+/// The server's side of TLS for `localhost`, and the trust that accepts it.
+pub fn tls_acceptor() -> (tokio_rustls::TlsAcceptor, perfkit::Trust) {
+    let made = perfkit::SelfSigned::new("localhost").unwrap();
+    let certificate = PemObject::from_pem_slice(made.certificate.as_bytes()).unwrap();
+    let key = PemObject::from_pem_slice(made.key.as_bytes()).unwrap();
+    let config =
+        rustls::ServerConfig::builder_with_provider(rustls_graviola::default_provider().into());
+    let config = config.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
+    let config = config.with_single_cert(vec![certificate], key).unwrap();
+    let acceptor = tokio_rustls::TlsAcceptor::from(std::sync::Arc::new(config));
+    (acceptor, perfkit::Trust::pem(&made.certificate).unwrap())
 }

@@ -1,0 +1,58 @@
+//! Loads that run into the process's limits on descriptors and memory.
+
+use std::time::Duration;
+
+use crate::rig::{Ended, Rig};
+use crate::subject::Subject;
+
+const FEW_DESCRIPTORS: &str = "prlimit --nofile=64";
+/// Enough for the gibibyte of bodies that may be in flight, but not for all that these loads have.
+const LITTLE_MEMORY: &str = "prlimit --as=2800000000 --core=0";
+
+#[test]
+fn a_server_whose_stall_uses_up_our_descriptors_is_blamed_and_every_arrival_waits() {
+    let (rig, subject) = (Rig::new(), Subject::open());
+    let load = "--rate 200/s --duration 3s --threshold p95<1s --abort never";
+    let child =
+        rig.start(FEW_DESCRIPTORS, &subject.aim(&format!("run http://SUBJECT/after/0 {load}")));
+    subject.await_load();
+    subject.stall(Duration::from_secs(2));
+    let ended = rig.finish(child);
+    ended.assert_server_blamed("threshold");
+    assert_eq!(ended.figure("all", "ok"), 600.0, "{}", ended.printed);
+    let [p50, p99] = ["p50_ms", "p99_ms"].map(|field| ended.figure("all", field));
+    assert!(p50 >= 400.0 && p99 >= 1800.0, "{}", ended.printed);
+}
+
+/// The load needs 200 connections, and the server would answer each in half a second.
+#[test]
+fn a_steady_server_is_not_blamed_when_we_have_too_few_descriptors() {
+    let (rig, subject) = (Rig::new(), Subject::open());
+    let load = "--rate 400/s --duration 1s --threshold p95<2s --abort never";
+    let line = subject.aim(&format!("run http://SUBJECT/after/500 {load}"));
+    rig.finish(rig.start(FEW_DESCRIPTORS, &line)).assert_server_not_blamed();
+}
+
+#[track_caller]
+fn assert_all_accounted_for(ended: &Ended, arrivals: f64) {
+    let counts = ["scheduled", "ok"].map(|field| ended.figure("all", field));
+    assert_eq!(counts, [arrivals, 0.0], "{}", ended.printed);
+    assert!(ended.test["duration_s"].is_number(), "the run has no end\n{}", ended.printed);
+}
+
+#[test]
+fn responses_that_never_end_do_not_use_up_our_memory() {
+    let (rig, subject) = (Rig::new(), Subject::open());
+    let load = "--rate 50/s --duration 1s --timeout 6s --expect-body done";
+    let line = subject.aim(&format!("run http://SUBJECT/unfinished {load}"));
+    assert_all_accounted_for(&rig.finish(rig.start(LITTLE_MEMORY, &line)), 50.0);
+}
+
+#[test]
+fn uploads_to_a_hung_server_do_not_use_up_our_memory() {
+    let (rig, subject) = (Rig::new(), Subject::open());
+    rig.write("upload.txt", &["{{id}}", &"x".repeat(20 << 20)].concat());
+    let load = "--rate 75/s --duration 2s --timeout 5s --body-file upload.txt";
+    let line = subject.aim(&format!("run http://SUBJECT/hung {load}"));
+    assert_all_accounted_for(&rig.finish(rig.start(LITTLE_MEMORY, &line)), 150.0);
+}
