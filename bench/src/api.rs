@@ -7,12 +7,13 @@ use std::time::Duration;
 use perfkit::prelude::*;
 use perfkit::{Dpop, DpopKey, Endpoint, Session};
 
-use crate::tools::{RUN_FOLDER, Work};
+use crate::tools::{NAMES, RUN_FOLDER, Work, post_body};
 
 #[derive(clap::Args)]
 pub struct Options {
     work: Work,
-    seconds: u64,
+    /// The length of the load
+    millis: u64,
     /// The server's base URL
     #[arg(long, default_value = "")]
     url: String,
@@ -32,12 +33,12 @@ pub fn run(options: Options) -> Result<ExitCode> {
 }
 
 async fn offer(t: &Test, options: Options) -> Result<()> {
-    let Options { work, seconds, url, rate, threads, data } = options;
+    let Options { work, millis, url, rate, threads, data } = options;
     let profile = match rate {
         Some(rate) => Profile::constant(format!("{rate}/s").as_str()),
-        None => Profile::users(work.connections()),
+        None => Profile::users(work.users()),
     };
-    let mut load = t.load(profile.window(Duration::from_secs(seconds))).threads(threads);
+    let mut load = t.load(profile.window(Duration::from_millis(millis))).threads(threads);
     if let Some(file) = data {
         load = load.data(Data::csv(file)?);
     }
@@ -48,8 +49,9 @@ async fn offer(t: &Test, options: Options) -> Result<()> {
             let holder = Dpop::new(DpopKey::generate()?, "an-access-token");
             load.run(server.get(work.path()).dpop(&holder)).await
         }
+        Work::Post => load.run(server.post(work.path()).body(&post_body("{{id}}"))).await,
         Work::Names => {
-            let items = (0..200).map(|item| server.get(&format!("/items/{item}")));
+            let items = (0..NAMES).map(|item| server.get(&format!("/items/{item}")));
             load.run(items.fold(Mix::new(), |mix, request| mix.with(1.0, request))).await
         }
         Work::Flow => {

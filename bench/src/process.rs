@@ -11,6 +11,7 @@ use perfkit::report::text::printable;
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 
+pub const MIB: f64 = (1 << 20) as f64;
 const OUTPUT: &str = "output.txt";
 
 /// Runs in a folder of its own, and is killed when dropped.
@@ -43,6 +44,14 @@ impl Process {
 
     pub fn has_ended(&mut self) -> Result<bool> {
         Ok(self.child.try_wait()?.is_some())
+    }
+
+    /// Sends what Ctrl-C does, unless it has ended.
+    pub fn interrupt(&mut self) -> Result<()> {
+        if !self.has_ended()? {
+            kill_process(Pid::from_child(&self.child), Signal::INT)?;
+        }
+        Ok(())
     }
 
     /// Waits for the end, and kills the process after `limit`. It does not poll, which would
@@ -100,10 +109,4 @@ pub fn ended_children_cpu() -> Result<Duration> {
     let stat = procfs::process::Process::myself()?.stat()?;
     let ticks = (stat.cutime + stat.cstime) as f64;
     Ok(Duration::from_secs_f64(ticks / procfs::ticks_per_second() as f64))
-}
-
-/// Nanoseconds on a clock that all processes share.
-pub fn monotonic_nanos() -> u64 {
-    let now = rustix::time::clock_gettime(rustix::time::ClockId::Monotonic);
-    now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::path::PathBuf;
 use std::process::Command;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::ValueEnum;
@@ -24,8 +25,10 @@ pub enum Cores {
 }
 
 pub struct Rig {
-    /// The length of a run.
-    pub seconds: u64,
+    /// The turns of every tool, if the user chose them.
+    pub turns: Option<u32>,
+    /// The measured length of every turn, if the user chose it.
+    pub length: Option<Duration>,
     pub nginx: PathBuf,
     /// The tools that were asked for, and where each was found.
     tools: BTreeMap<Tool, Option<PathBuf>>,
@@ -51,8 +54,9 @@ impl Rig {
         let find = |tool| match tool {
             Tool::Perfkit => options.perfkit.canonicalize().ok(),
             Tool::Api | Tool::TwoThreads => std::env::current_exe().ok(),
-            Tool::Goose => options.goose.canonicalize().ok(),
-            Tool::Wrk | Tool::K6 | Tool::Oha => on_path(tool.name()),
+            Tool::Before => options.before.as_ref()?.canonicalize().ok(),
+            Tool::Goose => options.goose.as_ref()?.canonicalize().ok(),
+            Tool::Wrk | Tool::H2load | Tool::K6 | Tool::Oha => on_path(tool.name()),
         };
         let asked = if options.only.is_empty() { Tool::value_variants() } else { &options.only };
         let tools: BTreeMap<_, _> = asked.iter().map(|tool| (*tool, find(*tool))).collect();
@@ -61,8 +65,12 @@ impl Rig {
             "there is no `{}`: run `make bench`, or name the perfkit command with --perfkit",
             options.perfkit.display()
         );
+        if let Some(before) = &options.before {
+            ensure!(before.is_file(), "there is no earlier build at `{}`", before.display());
+        }
         Ok(Self {
-            seconds: options.seconds.unwrap_or(3),
+            turns: options.turns,
+            length: options.seconds,
             nginx: on_path("nginx").context("nginx is not on PATH, and most rows need it")?,
             tools,
             server_core,
@@ -74,6 +82,11 @@ impl Rig {
     /// The tool's program, unless it is missing or was left out.
     pub fn program(&self, tool: Tool) -> Option<&PathBuf> {
         self.tools.get(&tool)?.as_ref()
+    }
+
+    /// The builds of the command that can run.
+    pub fn builds(&self) -> impl Iterator<Item = Tool> {
+        [Tool::Perfkit, Tool::Before].into_iter().filter(|tool| self.program(*tool).is_some())
     }
 
     /// A command on these cores, free of any proxy or tuning in the caller's environment.
@@ -107,6 +120,9 @@ impl Rig {
             match (tool, program) {
                 (Tool::Api | Tool::TwoThreads, _) => {}
                 (_, None) => missing.push(tool.name()),
+                (Tool::Before, Some(program)) => {
+                    versions.push(format!("the earlier build at {}", program.display()));
+                }
                 (_, Some(program)) => versions.push(version(program, "--version")),
             }
         }

@@ -1,94 +1,91 @@
-//! What is measured, beside whom, and against which target.
+//! What is measured in turns, beside whom, and against which goal.
 
-use std::collections::BTreeMap;
+use std::time::Duration;
 
-use anyhow::{Result, ensure};
-use perfkit::report::text::did_you_mean;
-
-use crate::rig::Rig;
-use crate::table::Goal::{AtLeast, AtMost, Under};
-use crate::table::{Figure, Goal};
-use crate::tools::Tool::{Api, Goose, K6, Oha, Perfkit, TwoThreads, Wrk};
+use crate::catalog::Group;
+use crate::goal::Goal::{self, AtLeast, AtMost, NoWorse, Under};
+use crate::row::{Peer, Row, Trial};
+use crate::tools::Tool::{Api, Before, Goose, H2load, K6, Oha, Perfkit, TwoThreads, Wrk};
 use crate::tools::{Tool, Work};
-use crate::trials::closed::{arrivals_per_cpu_second, arrivals_per_second, requests};
-use crate::trials::soak::Soak;
-use crate::trials::{Sample, fanout, open};
+use crate::trials::closed::{arrivals_per_cpu_second, arrivals_per_second, peak_memory, requests};
+use crate::trials::{fanout, open, rate};
 
-type Trial = fn(&Rig, Tool) -> Result<Sample>;
-/// Each peer, with any target for perfkit's figure over the peer's.
-type Peers = &'static [(Tool, Option<Goal>)];
+const BOTH_WAYS: &[Tool] = &[Perfkit, Api];
+const PACERS: &[Peer] = &[
+    peer(Before).goal(NoWorse),
+    peer(K6).goal(AtMost(0.1)).turns(2),
+    peer(Oha).goal(AtMost(0.1)).turns(2),
+];
+const WRK: &[Peer] = &[peer(Wrk)];
+const ONE_THREAD: &[Peer] = &[peer(Api)];
 
-pub struct Row {
-    pub name: &'static str,
-    /// `main` has the targets; `wide` has other kinds of work.
-    pub group: &'static str,
-    pub work: &'static str,
-    pub ours: &'static [Tool],
-    /// The target for perfkit's own figure.
-    pub goal: Option<Goal>,
-    pub peers: Peers,
-    /// The runs of each tool, unless the user says otherwise.
-    runs: u32,
-    trial: Trial,
-}
-
-const PACERS: Peers = &[(K6, Some(AtMost(0.1))), (Oha, Some(AtMost(0.1)))];
-const WRK: Peers = &[(Wrk, None)];
-const ONE_THREAD: Peers = &[(Api, None)];
-
+/// A turn of a second holds one of perfkit's writes of its journal. That grows with the names, so
+/// only rows with a single name have shorter turns.
 #[rustfmt::skip]
-static ROWS: &[Row] = &[
-    main("closed", "Closed loop, 64 connections: requests per CPU-second", |rig, tool| requests(rig, tool, Work::Get))
-        .by(&[Perfkit, Api])
-        .beside(&[(K6, Some(AtLeast(5.0))), (Goose, Some(AtLeast(2.0))), (Oha, Some(AtLeast(1.1))), (Wrk, Some(AtLeast(1.0)))]).runs(5),
-    main("rate", "Highest open-loop rate held: requests/s", open::highest_rate)
-        .goal(AtLeast(100_000.0)).beside(&[(K6, Some(AtLeast(10.0)))]).runs(1),
-    main("pacing-200", "Pacing error at 200/s: p99 in µs", |rig, tool| open::pacing_error(rig, tool, 200))
-        .beside(PACERS),
-    main("pacing-1000", "Pacing error at 1,000/s: p99 in µs", |rig, tool| open::pacing_error(rig, tool, 1000))
-        .beside(PACERS),
-    main("latency", "Latency reported for an instant server at 1,000/s: p50 in µs", open::reported_latency)
-        .goal(Under(100.0)).runs(1),
-    main("fanout", "Fan-out to 1,000 WebSockets at 20,000 frames/s: frames per CPU-second", |rig, tool| fanout::SOCKETS.frames(rig, tool))
-        .beside(&[(K6, Some(AtLeast(5.0)))]),
-    main("idle", "10,000 idle WebSockets: KiB each", fanout::idle_memory)
-        .goal(Under(8.0)).beside(&[(K6, None)]).runs(1),
-    main("dpop", "A fresh DPoP proof each: requests per CPU-second", |rig, tool| requests(rig, tool, Work::Dpop))
-        .by(&[Api]).goal(AtLeast(35_000.0)),
-    main("closure-open", "Empty closure at 1,000,000/s: arrivals per CPU-second", |rig, tool| arrivals_per_cpu_second(rig, tool, "--rate 1000000"))
-        .by(&[Api]).goal(AtLeast(2e6)),
-    main("closure-closed", "Empty closure, 64 users: arrivals per CPU-second", |rig, tool| arrivals_per_cpu_second(rig, tool, ""))
-        .by(&[Api]).goal(AtLeast(2e6)),
-    main("start", "Start to first request: ms", open::start_up).goal(Under(50.0)),
-    main("exit", "Last answer to exit: ms", open::wind_down).goal(Under(200.0)),
+pub static ROWS: &[Row] = &[
+    speed("closed", "HTTP/1.1, 64 connections: requests per CPU-second", |turn| requests(turn, Work::Get))
+        .by(BOTH_WAYS).millis(500)
+        .beside(&[peer(Wrk).goal(AtLeast(1.05)), peer(K6).goal(AtLeast(5.0)).turns(2), peer(Goose).goal(AtLeast(2.0)).turns(3), peer(Oha).goal(AtLeast(1.1)).turns(3)]),
+    speed("post", "1 KiB POST with `{{id}}`: requests per CPU-second", |turn| requests(turn, Work::Post))
+        .by(BOTH_WAYS).millis(500).beside(&[peer(Wrk).goal(AtLeast(1.0))]),
+    speed("names", "A mix of 200 names: requests per CPU-second", |turn| requests(turn, Work::Names))
+        .by(BOTH_WAYS).beside(&[peer(Wrk).goal(AtLeast(1.0)), peer(Goose).turns(1)]),
+    speed("http2", "HTTP/2, 64 streams on one connection: requests per CPU-second", |turn| requests(turn, Work::Http2))
+        .millis(500).beside(&[peer(H2load).goal(AtLeast(2.0))]),
+    speed("fanout-1000", "1,000 WebSockets at 20/s: deliveries per CPU-second", |turn| fanout::SOCKETS.deliveries(turn))
+        .beside(&[peer(K6).goal(AtLeast(6.0))]),
+    speed("fanout-10000", "10,000 WebSockets at 5/s: deliveries per CPU-second", |turn| fanout::MANY_SOCKETS.deliveries(turn))
+        .beside(&[peer(Before).goal(AtLeast(2.0))]),
+    speed("rate", "Highest open rate: % of the closed loop's", rate::highest_share)
+        .goal(AtLeast(85.0)).turns(5).millis(400).beside(&[peer(Before).turns(3)]),
+    speed("memory", "10,000 HTTP connections: peak MiB", peak_memory)
+        .turns(3).millis(500).beside(&[peer(Wrk).goal(AtMost(1.0)), peer(Before).turns(1)]),
 
-    wide("https", "HTTPS: requests per CPU-second", |rig, tool| requests(rig, tool, Work::Https))
+    overhead("pacing-200", "Pacing error at 200/s: p99 in µs", |turn| open::pacing_error(turn, 200))
+        .turns(6).millis(2000).beside(PACERS),
+    overhead("pacing-1000", "Pacing error at 1,000/s: p99 in µs", |turn| open::pacing_error(turn, 1000))
+        .turns(6).beside(PACERS),
+    overhead("latency", "Latency reported for an instant server at 1,000/s: p50 in µs", open::reported_latency)
+        .goal(Under(100.0)).turns(1),
+    overhead("idle", "10,000 idle WebSockets: KiB each", fanout::idle_memory)
+        .goal(Under(8.0)).turns(2).millis(400).beside(&[peer(Before).goal(NoWorse), peer(K6).turns(1)]),
+    overhead("dpop", "A fresh DPoP proof each: requests per CPU-second", |turn| requests(turn, Work::Dpop))
+        .by(&[Api]).goal(AtLeast(35_000.0)),
+    overhead("closure-open", "Empty closure at 1,000,000/s: arrivals per CPU-second", |turn| arrivals_per_cpu_second(turn, "--rate 1000000"))
+        .by(&[Api]).goal(AtLeast(2e6)).millis(2000),
+    overhead("closure-closed", "Empty closure, 64 users: arrivals per CPU-second", |turn| arrivals_per_cpu_second(turn, ""))
+        .by(&[Api]).goal(AtLeast(2e6)),
+    overhead("start", "Start to first request: ms", open::start_up).goal(Under(50.0)).millis(100),
+    overhead("exit", "Last response to exit: ms", open::wind_down).goal(Under(200.0)),
+
+    wide("https", "HTTPS: requests per CPU-second", |turn| requests(turn, Work::Https))
         .beside(WRK),
-    wide("post", "1 KiB POST with `{{id}}`: requests per CPU-second", |rig, tool| requests(rig, tool, Work::Post))
-        .beside(WRK),
-    wide("large", "1 MiB answers: requests per CPU-second", |rig, tool| requests(rig, tool, Work::Large))
-        .beside(&[(Wrk, None), (Oha, None)]),
-    wide("names", "A mix of 200 names: requests per CPU-second", |rig, tool| requests(rig, tool, Work::Names))
-        .by(&[Api]).beside(&[(Wrk, None), (Goose, None)]),
-    wide("flow", "A three-step flow: requests per CPU-second", |rig, tool| requests(rig, tool, Work::Flow))
-        .by(&[Api]).beside(&[(Goose, None)]),
-    wide("data", "A million-row data file: requests per CPU-second", |rig, tool| requests(rig, tool, Work::Data))
+    wide("large", "1 MiB responses: requests per CPU-second", |turn| requests(turn, Work::Large))
+        .beside(&[peer(Wrk), peer(Oha)]),
+    wide("flow", "A three-step flow: requests per CPU-second", |turn| requests(turn, Work::Flow))
+        .by(&[Api]).beside(&[peer(Goose)]),
+    wide("data", "A million-row data file: requests per CPU-second", |turn| requests(turn, Work::Data))
         .by(&[Api]).beside(WRK),
-    wide("crowd", "10,000 connections: requests per CPU-second", |rig, tool| requests(rig, tool, Work::Crowd))
+    wide("crowd", "10,000 connections: requests per CPU-second", |turn| requests(turn, Work::Crowd))
         .beside(WRK),
-    wide("sse", "Server-sent events to 1,000 streams, which no peer reads: events per CPU-second", |rig, tool| fanout::EVENTS.frames(rig, tool)),
+    wide("sse", "Server-sent events to 1,000 streams, which no peer reads: events per CPU-second", |turn| fanout::EVENTS.deliveries(turn)),
     wide("threads-closure", "Empty closure on two cores, beside one: arrivals/s", arrivals_per_second)
         .by(&[TwoThreads]).beside(ONE_THREAD),
-    wide("threads-http", "Closed loop on two cores, one shared with nginx, beside one: requests per CPU-second", |rig, tool| requests(rig, tool, Work::Get))
+    wide("threads-http", "Closed loop on two cores, one shared with nginx, beside one: requests per CPU-second", |turn| requests(turn, Work::Get))
         .by(&[TwoThreads]).beside(ONE_THREAD),
 ];
 
-const fn main(name: &'static str, work: &'static str, trial: Trial) -> Row {
-    Row { name, group: "main", work, ours: &[Perfkit], goal: None, peers: &[], runs: 3, trial }
+const fn speed(name: &'static str, work: &'static str, trial: Trial) -> Row {
+    let (group, length) = (Group::Speed, Duration::from_secs(1));
+    Row { name, group, work, ours: &[Perfkit], goal: None, peers: &[], turns: 21, length, trial }
+}
+
+const fn overhead(name: &'static str, work: &'static str, trial: Trial) -> Row {
+    Row { group: Group::Overhead, turns: 3, ..speed(name, work, trial) }
 }
 
 const fn wide(name: &'static str, work: &'static str, trial: Trial) -> Row {
-    Row { group: "wide", ..main(name, work, trial).runs(1) }
+    Row { group: Group::Wide, turns: 1, ..speed(name, work, trial) }
 }
 
 impl Row {
@@ -96,68 +93,33 @@ impl Row {
         Self { ours, ..self }
     }
 
-    const fn runs(self, runs: u32) -> Self {
-        Self { runs, ..self }
+    const fn turns(self, turns: u32) -> Self {
+        Self { turns, ..self }
+    }
+
+    const fn millis(self, millis: u64) -> Self {
+        Self { length: Duration::from_millis(millis), ..self }
     }
 
     const fn goal(self, goal: Goal) -> Self {
         Self { goal: Some(goal), ..self }
     }
 
-    const fn beside(self, peers: Peers) -> Self {
+    const fn beside(self, peers: &'static [Peer]) -> Self {
         Self { peers, ..self }
     }
-
-    /// Its name, the name's first word, and its group.
-    fn words(&self) -> [&'static str; 3] {
-        [self.name, self.name.split_once('-').map_or(self.name, |(first, _)| first), self.group]
-    }
-
-    /// The tools take turns, so that a change in the host's speed falls on all of them.
-    pub fn measure(&self, rig: &Rig, repeats: Option<u32>) -> BTreeMap<Tool, Figure> {
-        let tools = self.ours.iter().chain(self.peers.iter().map(|(peer, _)| peer));
-        let present = tools.filter(|tool| rig.program(**tool).is_some());
-        let mut figures: BTreeMap<_, _> =
-            present.map(|tool| (*tool, Figure::Measured(Vec::new()))).collect();
-        for _ in 0..repeats.unwrap_or(self.runs) {
-            for (tool, figure) in &mut figures {
-                let Figure::Measured(samples) = figure else { continue };
-                match (self.trial)(rig, *tool) {
-                    Ok(sample) => {
-                        eprintln!("{}, {}: {:.1}", self.name, tool.name(), sample.value);
-                        samples.push(sample);
-                    }
-                    Err(error) => {
-                        eprintln!("{}, {}: {error:#}", self.name, tool.name());
-                        *figure = Figure::Failed(format!("{error:#}"));
-                    }
-                }
-            }
-        }
-        figures
-    }
 }
 
-/// The rows and the soaks that these words name.
-pub fn select(words: &[String]) -> Result<(Vec<&'static Row>, Vec<Soak>)> {
-    let soaks = Soak::BY_NAME.map(|(name, _)| name);
-    let known = || ROWS.iter().flat_map(Row::words).chain(soaks).chain(["soak"]);
-    for word in words {
-        ensure!(
-            known().any(|name| name == word),
-            "there is no row `{word}`; --help lists them{}",
-            did_you_mean(word, known())
-        );
-    }
-    let named = |name: &str| words.iter().any(|word| word == name);
-    let rows = ROWS.iter().filter(|row| words.is_empty() || row.words().into_iter().any(named));
-    let soaks = Soak::BY_NAME.into_iter().filter(|(name, _)| named("soak") || named(name));
-    Ok((rows.collect(), soaks.map(|(_, soak)| soak).collect()))
+const fn peer(tool: Tool) -> Peer {
+    Peer { tool, goal: None, max_turns: u32::MAX }
 }
 
-pub fn listing() -> String {
-    let line = |row: &Row| format!("  {:16} {}  {}\n", row.name, row.group, row.work);
-    let rows: String = ROWS.iter().map(line).collect();
-    let soaks = Soak::BY_NAME.map(|(name, _)| format!("  {name:16} soak  Memory over ten minutes"));
-    format!("Rows:\n{rows}{}", soaks.join("\n"))
+impl Peer {
+    const fn goal(self, goal: Goal) -> Self {
+        Self { goal: Some(goal), ..self }
+    }
+
+    const fn turns(self, max_turns: u32) -> Self {
+        Self { max_turns, ..self }
+    }
 }

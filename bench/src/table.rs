@@ -1,157 +1,80 @@
-//! Medians, ratios and verdicts, as Markdown.
+//! Figures, ratios and verdicts, as Markdown.
 
-use std::collections::BTreeMap;
 use std::fmt;
+use std::time::Duration;
 
-use perfkit::report::units::show_count;
-
-use crate::rows::Row;
+use crate::figure::{Figure, number};
+use crate::goal::Goal;
+use crate::median::Median;
 use crate::tools::Tool;
-use crate::trials::Sample;
-
-#[derive(Clone, Copy)]
-pub enum Goal {
-    AtLeast(f64),
-    AtMost(f64),
-    Under(f64),
-}
-
-impl Goal {
-    fn admits(self, value: f64) -> bool {
-        match self {
-            Self::AtLeast(limit) => value >= limit,
-            Self::AtMost(limit) => value <= limit,
-            Self::Under(limit) => value < limit,
-        }
-    }
-}
-
-impl fmt::Display for Goal {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match *self {
-            Self::AtLeast(limit) => write!(f, "≥ {}", number(limit)),
-            Self::AtMost(limit) => write!(f, "≤ {}", number(limit)),
-            Self::Under(limit) => write!(f, "< {}", number(limit)),
-        }
-    }
-}
-
-/// All of one tool's runs of one row. One run that went wrong spoils them all.
-pub enum Figure {
-    Measured(Vec<Sample>),
-    Failed(String),
-    Absent,
-}
-
-impl Figure {
-    fn median(&self) -> Option<f64> {
-        let Self::Measured(samples) = self else { return None };
-        let mut values: Vec<_> = samples.iter().map(|sample| sample.value).collect();
-        values.sort_by(f64::total_cmp);
-        Some(values.get(values.len() / 2)?.midpoint(values[(values.len() - 1) / 2]))
-    }
-}
-
-impl fmt::Display for Figure {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match (self, self.median()) {
-            (Self::Measured(samples), Some(median)) => {
-                f.write_str(&number(median))?;
-                let peak = samples.iter().filter_map(|sample| sample.peak).max();
-                peak.map_or(Ok(()), |bytes| write!(f, " ({} MiB)", bytes.div_ceil(1 << 20)))
-            }
-            (Self::Failed(_), _) => f.write_str("failed"),
-            _ => f.write_str("not run"),
-        }
-    }
-}
-
-/// Three significant digits, which is more than a second run repeats.
-fn number(value: f64) -> String {
-    let rounded: f64 = format!("{value:.2e}").parse().unwrap_or(value);
-    if rounded >= 1000.0 { show_count(rounded as u64) } else { rounded.to_string() }
-}
 
 /// perfkit's figure, alone or beside another. The goal is for the ratio if there is one.
 #[derive(Clone, Copy)]
 pub struct Line<'a> {
     pub work: &'a str,
     pub tool: Tool,
+    /// The measured length of a turn.
+    pub length: Duration,
     pub figure: &'a Figure,
     pub beside: Option<(&'a str, &'a Figure)>,
     pub goal: Option<Goal>,
 }
 
-impl Line<'_> {
-    /// What the goal is about. There is no ratio to a figure of 0.
-    fn judged(&self) -> Option<f64> {
-        let divisor = self.beside.map_or(Some(1.0), |(_, other)| other.median())?;
-        Some(self.figure.median()? / divisor).filter(|value| value.is_finite())
-    }
-
-    fn met(&self) -> Option<bool> {
-        Some(self.goal?.admits(self.judged()?))
-    }
-}
-
 #[derive(Default)]
 pub struct Table {
     text: String,
-    /// The group and the work of the last line.
-    last: (&'static str, String),
+    /// The work of the last line, which the next does not repeat.
+    last_work: String,
     failures: Vec<String>,
     missed: bool,
 }
 
 impl Table {
-    pub fn add(&mut self, row: &Row, figures: &BTreeMap<Tool, Figure>) {
-        let figure = |tool| figures.get(&tool).unwrap_or(&Figure::Absent);
-        for &tool in row.ours {
-            let line =
-                Line { work: row.work, tool, figure: figure(tool), beside: None, goal: row.goal };
-            if row.goal.is_some() || row.peers.is_empty() {
-                self.push(row.group, line);
-            }
-            for &(peer, goal) in row.peers {
-                let beside = Some((peer.name(), figure(peer)));
-                self.push(row.group, Line { beside, goal, ..line });
+    pub fn compare(&mut self, line: Line) {
+        let Line { work, tool, length, figure, beside, goal } = line;
+        let other = beside.map(|(_, other)| other);
+        let ratio = other.and_then(|other| figure.ratio_to(other));
+        let (judged, unit) = if other.is_some() { (ratio, "×") } else { (figure.median(), "") };
+        let met = goal.zip(judged).map(|(goal, median)| goal.admits(median));
+        let turns = figure.samples().len().min(other.unwrap_or(figure).samples().len());
+        self.missed |= met == Some(false);
+        let columns = [
+            ("Through", Some(tool.name().to_owned())),
+            ("perfkit", Some(figure.to_string())),
+            ("Beside", beside.map(|(name, other)| format!("{name}: {other}"))),
+            ("Ratio", ratio.map(|ratio| number(ratio.value) + unit)),
+            ("95% interval", judged.filter(|_| turns > 1).map(|median| interval(median, unit))),
+            ("Turns", judged.map(|_| format!("{turns} of {} s", length.as_secs_f64()))),
+            ("Goal", goal.map(|goal| goal.show(unit))),
+            ("Met", goal.map(|_| verdict(met).to_owned())),
+        ];
+        self.push(work, &columns);
+        for (name, figure) in [(tool.name(), figure)].into_iter().chain(beside) {
+            if let Figure::Failed(why) = figure {
+                self.fail(work, name, why);
             }
         }
     }
 
-    /// Adds a line. Each group is a table of its own, and only `wide` has no targets.
-    pub fn push(&mut self, group: &'static str, line: Line) {
-        let columns = if group == "wide" { 5 } else { 7 };
-        let cells = |cells: [&str; 7]| format!("| {} |\n", cells[..columns].join(" | "));
-        if self.last.0 != group {
-            self.text += if self.text.is_empty() { "" } else { "\n" };
-            self.text += &cells(["Work", "Through", "perfkit", "Beside", "Ratio", "Target", "Met"]);
-            self.text += &cells(["---"; 7]);
+    /// Adds a line of cells, each with its column's heading. The first line's headings are shown.
+    pub fn push(&mut self, work: &str, columns: &[(&str, Option<String>)]) {
+        let mut write = |first: &str, rest: Vec<&str>| {
+            self.text += &format!("| {first} | {} |\n", rest.join(" | "));
+        };
+        if self.last_work.is_empty() {
+            write("Work", columns.iter().map(|(heading, _)| *heading).collect());
+            write("---", vec!["---"; columns.len()]);
         }
-        let times = if line.beside.is_some() { "×" } else { "" };
-        let ratio = line.beside.and(line.judged());
-        self.text += &cells([
-            if self.last.1 == line.work { "" } else { line.work },
-            line.tool.name(),
-            &line.figure.to_string(),
-            &line.beside.map(|(name, other)| format!("{name}: {other}")).unwrap_or_default(),
-            &ratio.map(|ratio| number(ratio) + times).unwrap_or_default(),
-            &line.goal.map(|goal| format!("{goal}{times}")).unwrap_or_default(),
-            match line.met() {
-                Some(true) => "met",
-                Some(false) => "**not met**",
-                None => line.goal.map_or("", |_| "not measured"),
-            },
-        ]);
-        self.last = (group, line.work.to_owned());
-        self.missed |= line.met() == Some(false);
-        for (name, figure) in [(line.tool.name(), line.figure)].into_iter().chain(line.beside) {
-            if let Figure::Failed(why) = figure {
-                let failure = format!("{}, {name}: {why}", line.work);
-                if !self.failures.contains(&failure) {
-                    self.failures.push(failure);
-                }
-            }
+        let cells = columns.iter().map(|(_, cell)| cell.as_deref().unwrap_or_default());
+        write(if self.last_work == work { "" } else { work }, cells.collect());
+        self.last_work = work.to_owned();
+    }
+
+    /// Notes what went wrong under the table, which makes the driver exit with 1.
+    pub fn fail(&mut self, work: &str, tool: &str, why: &str) {
+        let failure = format!("{work}, {tool}: {why}");
+        if !self.failures.contains(&failure) {
+            self.failures.push(failure);
         }
     }
 
@@ -161,6 +84,19 @@ impl Table {
 
     pub fn has_miss(&self) -> bool {
         self.missed
+    }
+}
+
+fn interval(median: Median, unit: &str) -> String {
+    let kind = if median.confident { "" } else { " (range)" };
+    format!("{}{unit} to {}{unit}{kind}", number(median.low), number(median.high))
+}
+
+pub fn verdict(met: Option<bool>) -> &'static str {
+    match met {
+        Some(true) => "met",
+        Some(false) => "**not met**",
+        None => "not measured",
     }
 }
 
@@ -175,31 +111,43 @@ impl fmt::Display for Table {
 mod tests {
     use super::*;
 
+    const FIVE_TIMES: Goal = Goal::AtLeast(5.0);
+
     fn measured(values: &[f64]) -> Figure {
-        Figure::Measured(values.iter().map(|value| Sample::from(*value)).collect())
+        Figure::Measured(values.iter().map(|value| (*value).into()).collect())
     }
 
-    fn five_times(figure: &Figure, peer: &Figure) -> Table {
-        let (beside, goal) = (Some(("k6", peer)), Some(Goal::AtLeast(5.0)));
+    fn compared(figure: &Figure, peer: &Figure, goal: Goal) -> Table {
+        let (beside, goal, length) = (Some(("k6", peer)), Some(goal), Duration::from_secs(1));
         let mut table = Table::default();
-        table.push("main", Line { work: "w", tool: Tool::Api, figure, beside, goal });
+        table.compare(Line { work: "w", tool: Tool::Api, length, figure, beside, goal });
         table
     }
 
     #[test]
-    fn medians_are_compared_before_they_are_rounded() {
-        let table = five_times(&measured(&[9e9, 49_999.0, 1.0]), &measured(&[9000.0, 11_000.0]));
-        assert!(table.text.ends_with("| 50,000 | k6: 10,000 | 5× | ≥ 5× | **not met** |\n"));
-        assert!(table.has_miss());
-        assert!(five_times(&measured(&[50.0]), &measured(&[10.0])).text.ends_with("| met |\n"));
+    fn ratios_are_taken_round_by_round_and_judged_before_they_are_rounded() {
+        // The ratio of the two medians would be 10.
+        let ours = measured(&[49_999.0, 100_000.0, 200_000.0, 100_000.0]);
+        let table = compared(&ours, &measured(&[10_000.0, 50_000.0, 8000.0]), FIVE_TIMES);
+        let end = "| k6: 10,000 | 5× | 2× to 25× (range) | 3 of 1 s | ≥ 5× | **not met** |\n";
+        assert!(table.text.ends_with(end) && table.has_miss(), "{table}");
+        let table = compared(&measured(&[50.0]), &measured(&[10.0]), FIVE_TIMES);
+        assert!(table.text.ends_with("| met |\n"), "{table}");
     }
 
     #[test]
-    fn a_peer_that_is_missing_failed_or_did_nothing_meets_no_target() {
+    fn a_peer_that_is_missing_failed_or_did_nothing_meets_no_goal() {
         for peer in [Figure::Absent, Figure::Failed("reset".into()), measured(&[0.0])] {
-            let table = five_times(&measured(&[50.0]), &peer);
+            let table = compared(&measured(&[50.0]), &peer, FIVE_TIMES);
             assert!(table.text.ends_with("| not measured |\n"), "{table}");
             assert_eq!(table.has_failure(), matches!(peer, Figure::Failed(_)));
         }
+    }
+
+    #[test]
+    fn a_cost_is_worse_only_when_its_whole_interval_is() {
+        let before = measured(&[10.0; 3]);
+        assert!(!compared(&measured(&[11.0, 9.0, 12.0]), &before, Goal::NoWorse).has_miss());
+        assert!(compared(&measured(&[11.0, 10.1, 12.0]), &before, Goal::NoWorse).has_miss());
     }
 }

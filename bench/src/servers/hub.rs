@@ -1,34 +1,74 @@
 //! A server that broadcasts to WebSockets and event streams, and stamps each arrival at `/`.
 
 use std::convert::Infallible;
-use std::net::Ipv4Addr;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
 
 use anyhow::Result;
 use axum::Router;
 use axum::body::Body;
+use axum::extract::Path;
 use axum::extract::ws::{Message, Utf8Bytes, WebSocket, WebSocketUpgrade};
 use axum::response::IntoResponse;
 use axum::routing::{get, post};
-use axum::serve::ListenerExt;
+use axum::serve::{Listener, ListenerExt};
+use perfkit::report::units::nanos;
 use tokio::net::TcpSocket;
 use tokio::sync::broadcast::{Receiver, Sender};
 
-use crate::process::monotonic_nanos;
+use super::tls::TlsListener;
+use crate::clock;
 
 #[derive(clap::Args)]
 pub struct Options {
     port: u16,
+    tls_port: u16,
+    /// The certificate and its key
+    pem: PathBuf,
     /// Never sleeps, so that the time to wake the server is in no stamp and no latency
     #[arg(long)]
     spin: bool,
+    /// Logs when each write to a WebSocket returned
+    #[arg(long)]
+    log_writes: bool,
 }
 
+/// A publication's number and text.
+type Publication = (u64, Utf8Bytes);
+
 struct Hub {
-    publications: Sender<Utf8Bytes>,
+    publications: Sender<Publication>,
     frames: AtomicU64,
-    stamps: Mutex<Vec<u64>>,
+    log_writes: bool,
+    /// When each request came to `/`.
+    stamps: Log,
+    /// Each publication's number, and when it came.
+    published: Log,
+    /// The number of each frame's publication, and when its write returned.
+    writes: Log,
+}
+
+/// Whole numbers, which the driver fetches as a page.
+struct Log(Mutex<Vec<u64>>);
+
+impl Log {
+    /// It has room from the start, since growing would delay what it times.
+    fn new() -> Self {
+        Self(Mutex::new(Vec::with_capacity(1 << 20)))
+    }
+
+    /// Adds these numbers, and then the time in nanoseconds.
+    fn stamp(&self, numbers: &[u64]) {
+        let now = nanos(clock::now());
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).extend(numbers.iter().chain([&now]));
+    }
+
+    fn page(&self) -> String {
+        let numbers = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        numbers.iter().map(|number| format!("{number}\n")).collect()
+    }
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -36,23 +76,29 @@ pub async fn serve(options: &Options) -> Result<()> {
     let hub: &Hub = Box::leak(Box::new(Hub {
         publications: Sender::new(1024),
         frames: AtomicU64::new(0),
-        stamps: Mutex::new(Vec::with_capacity(1 << 20)),
+        log_writes: options.log_writes,
+        stamps: Log::new(),
+        published: Log::new(),
+        writes: Log::new(),
     }));
-    let stamps = move || hub.stamps.lock().unwrap_or_else(PoisonError::into_inner);
-    let list_stamps = async move || stamps().iter().map(|at| format!("{at}\n")).collect::<String>();
     let counts =
         async move || format!("{} {}", hub.publications.receiver_count(), hub.frames.load(Relaxed));
-    let publish = async move |text: String| drop(hub.publications.send(text.into()));
+    let publish = async move |Path(number): Path<u64>, text: String| {
+        hub.published.stamp(&[number]);
+        hub.publications.send((number, text.into())).ok();
+    };
     let upgrade = async move |upgrade: WebSocketUpgrade| {
-        // Before the answer, so that a client which has it misses nothing.
+        // It subscribes before it responds, so that a client which has the response misses nothing.
         let inbox = hub.publications.subscribe();
         upgrade.read_buffer_size(256).on_upgrade(move |socket| hub.forward(inbox, socket))
     };
     let app = Router::new()
-        .route("/", get(async move || stamps().push(monotonic_nanos())))
-        .route("/stamps", get(list_stamps))
+        .route("/", get(async move || hub.stamps.stamp(&[])))
+        .route("/stamps", get(async move || hub.stamps.page()))
+        .route("/published", get(async move || hub.published.page()))
+        .route("/writes", get(async move || hub.writes.page()))
         .route("/counts", get(counts))
-        .route("/publish", post(publish))
+        .route("/publish/{number}", post(publish))
         .route("/ws", get(upgrade))
         .route("/events", get(async move || hub.events()));
     if options.spin {
@@ -62,20 +108,29 @@ pub async fn serve(options: &Options) -> Result<()> {
             }
         });
     }
+    let secure = TlsListener::new(listen(options.tls_port)?, &options.pem)?;
+    tokio::spawn(axum::serve(secure, app.clone()).into_future());
+    Ok(axum::serve(listen(options.port)?, app).await?)
+}
+
+fn listen(port: u16) -> Result<impl Listener<Addr = SocketAddr>> {
     let socket = TcpSocket::new_v4()?;
-    socket.bind((Ipv4Addr::LOCALHOST, options.port).into())?;
-    let listener = socket.listen(4096)?.tap_io(|tcp| drop(tcp.set_nodelay(true)));
-    Ok(axum::serve(listener, app).await?)
+    socket.bind((Ipv4Addr::LOCALHOST, port).into())?;
+    Ok(socket.listen(4096)?.tap_io(|tcp| drop(tcp.set_nodelay(true))))
 }
 
 impl Hub {
-    async fn forward(&self, mut inbox: Receiver<Utf8Bytes>, mut socket: WebSocket) {
+    async fn forward(&self, mut inbox: Receiver<Publication>, mut socket: WebSocket) {
         loop {
             tokio::select! {
-                text = inbox.recv() => {
-                    let Ok(text) = text else { return };
+                publication = inbox.recv() => {
+                    let Ok((number, text)) = publication else { return };
+                    // Sending flushes, through TLS too, so it returns when the kernel has the frame.
                     if socket.send(Message::Text(text)).await.is_err() {
                         return;
+                    }
+                    if self.log_writes {
+                        self.writes.stamp(&[number]);
                     }
                     self.frames.fetch_add(1, Relaxed);
                 }
@@ -85,8 +140,8 @@ impl Hub {
     }
 
     fn events(&'static self) -> impl IntoResponse {
-        let next = move |mut inbox: Receiver<Utf8Bytes>| async move {
-            let text = inbox.recv().await.ok()?;
+        let next = move |mut inbox: Receiver<Publication>| async move {
+            let (_, text) = inbox.recv().await.ok()?;
             self.frames.fetch_add(1, Relaxed);
             Some((Ok::<_, Infallible>(format!("data: {text}\n\n")), inbox))
         };

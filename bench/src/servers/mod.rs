@@ -1,13 +1,14 @@
 //! The servers that take the load, and count it. Each trial has a new one.
 
 pub mod hub;
-pub mod nginx;
+mod nginx;
+pub mod tls;
 
 use std::io::{Read, Write};
 use std::net::{Ipv4Addr, TcpListener, TcpStream};
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use crate::process::Process;
 use crate::rig::{Cores, Rig};
@@ -16,17 +17,31 @@ const PATIENCE: Duration = Duration::from_secs(10);
 
 pub struct Server {
     process: Process,
-    port: u16,
+    ports: Ports,
     kind: Kind,
+}
+
+#[derive(Clone, Copy)]
+struct Ports {
+    plain: u16,
+    tls: u16,
+    /// This one speaks nothing but HTTP/2, and only nginx has it.
+    http2: u16,
 }
 
 enum Kind {
     /// nginx counts the driver's questions with all other requests.
     Nginx {
-        tls_port: u16,
         asked: u64,
     },
     Hub,
+}
+
+/// When the hub received a publication, or wrote it to one subscriber.
+#[derive(Clone, Copy)]
+pub struct Logged {
+    pub publication: u32,
+    pub at: Duration,
 }
 
 /// What a server has seen of the generator.
@@ -40,12 +55,11 @@ pub struct Counts {
 
 impl Server {
     pub fn nginx(rig: &Rig) -> Result<Self> {
-        let [port, tls_port] = free_ports()?;
+        let ports = Ports::free()?;
         let mut command = rig.pinned(Cores::Server, &rig.nginx);
         command.args(["-p", ".", "-c", "nginx.conf"]);
-        let process =
-            Process::start(command, &[("nginx.conf", nginx::conf(rig, port, tls_port)?)])?;
-        Self { process, port, kind: Kind::Nginx { tls_port, asked: 0 } }.ready()
+        let process = Process::start(command, &[("nginx.conf", nginx::conf(rig, ports)?)])?;
+        Self { process, ports, kind: Kind::Nginx { asked: 0 } }.ready()
     }
 
     pub fn broadcasting(rig: &Rig) -> Result<Self> {
@@ -56,11 +70,16 @@ impl Server {
         Self::hub(rig, &["--spin"])
     }
 
+    pub fn logging(rig: &Rig) -> Result<Self> {
+        Self::hub(rig, &["--log-writes"])
+    }
+
     fn hub(rig: &Rig, flags: &[&str]) -> Result<Self> {
-        let [port] = free_ports()?;
+        let ports = Ports::free()?;
         let mut command = rig.pinned(Cores::Server, std::env::current_exe()?);
-        command.args(["hub", &port.to_string()]).args(flags);
-        Self { process: Process::start(command, &[])?, port, kind: Kind::Hub }.ready()
+        command.args(["hub", &ports.plain.to_string(), &ports.tls.to_string()]);
+        command.arg(tls::certificate(rig)?).args(flags);
+        Self { process: Process::start(command, &[])?, ports, kind: Kind::Hub }.ready()
     }
 
     fn ready(mut self) -> Result<Self> {
@@ -73,10 +92,12 @@ impl Server {
         Ok(self)
     }
 
+    /// The scheme `h2c` gives an `http` URL at which HTTP/2 is spoken.
     pub fn url(&self, scheme: &str, path: &str) -> String {
-        let port = match self.kind {
-            Kind::Nginx { tls_port, .. } if scheme == "https" => tls_port,
-            _ => self.port,
+        let (scheme, port) = match scheme {
+            "https" | "wss" => (scheme, self.ports.tls),
+            "h2c" => ("http", self.ports.http2),
+            _ => (scheme, self.ports.plain),
         };
         format!("{scheme}://127.0.0.1:{port}{path}")
     }
@@ -84,7 +105,7 @@ impl Server {
     pub fn counts(&mut self) -> Result<Counts> {
         let numbers = self.numbers("/counts")?;
         match (&mut self.kind, &numbers[..]) {
-            (Kind::Nginx { asked, .. }, [open, _, _, requests, ..]) => {
+            (Kind::Nginx { asked }, [open, _, _, requests, ..]) => {
                 *asked += 1;
                 Ok(Counts { connections: open - 1, work: requests - *asked })
             }
@@ -98,9 +119,26 @@ impl Server {
         self.numbers("/stamps")
     }
 
+    /// When each of the hub's writes to a WebSocket returned.
+    pub fn writes(&self) -> Result<Vec<Logged>> {
+        self.log("/writes")
+    }
+
+    /// When the first publication was due, as near as the hub can know.
+    pub fn first_due(&self, period: Duration) -> Result<Duration> {
+        latest_start(&self.log("/published")?, period).context("nothing was published")
+    }
+
+    fn log(&self, path: &str) -> Result<Vec<Logged>> {
+        let entry = |&[publication, at]: &[u64; 2]| {
+            Ok(Logged { publication: publication.try_into()?, at: Duration::from_nanos(at) })
+        };
+        self.numbers(path)?.as_chunks().0.iter().map(entry).collect()
+    }
+
     /// The whole numbers in a page.
     fn numbers(&self, path: &str) -> Result<Vec<u64>> {
-        let mut socket = TcpStream::connect((Ipv4Addr::LOCALHOST, self.port))?;
+        let mut socket = TcpStream::connect((Ipv4Addr::LOCALHOST, self.ports.plain))?;
         socket.set_read_timeout(Some(PATIENCE))?;
         socket.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes())?;
         let mut answer = String::new();
@@ -110,12 +148,34 @@ impl Server {
     }
 }
 
-fn free_ports<const N: usize>() -> Result<[u16; N]> {
-    let (mut ports, mut held) = ([0; N], Vec::new());
-    for port in &mut ports {
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
-        *port = listener.local_addr()?.port();
-        held.push(listener);
+/// The latest start of an even schedule by which no publication arrived before it was due.
+fn latest_start(arrivals: &[Logged], period: Duration) -> Option<Duration> {
+    arrivals.iter().map(|arrival| arrival.at.saturating_sub(period * arrival.publication)).min()
+}
+
+impl Ports {
+    fn free() -> Result<Self> {
+        // Each is held until all are chosen, so that they differ.
+        let mut held = Vec::new();
+        let mut next = || {
+            let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+            let port = listener.local_addr()?.port();
+            held.push(listener);
+            anyhow::Ok(port)
+        };
+        Ok(Self { plain: next()?, tls: next()?, http2: next()? })
     }
-    Ok(ports)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_quickest_publication_places_the_schedule_in_whatever_order_they_came() {
+        let ms = Duration::from_millis;
+        let arrivals = [(0, 1009), (2, 1201), (1, 1230)]
+            .map(|(publication, at)| Logged { publication, at: ms(at) });
+        assert_eq!(latest_start(&arrivals, ms(100)), Some(ms(1001)));
+    }
 }

@@ -1,21 +1,13 @@
 //! nginx's configuration. A request that lacks what its row is about gets an error.
 
-use std::path::PathBuf;
-
 use anyhow::Result;
 
+use super::{Ports, tls};
 use crate::rig::Rig;
 
-/// A certificate for 127.0.0.1, with its key.
-pub fn certificate(rig: &Rig) -> Result<PathBuf> {
-    rig.file("loopback.pem", || {
-        let made = perfkit::SelfSigned::new("127.0.0.1")?;
-        Ok(made.certificate + &made.key)
-    })
-}
-
-pub fn conf(rig: &Rig, port: u16, tls_port: u16) -> Result<String> {
-    let pem = certificate(rig)?;
+pub fn conf(rig: &Rig, ports: Ports) -> Result<String> {
+    let Ports { plain: port, tls: tls_port, http2: http2_port } = ports;
+    let pem = tls::certificate(rig)?;
     let large = rig.file("large.txt", || Ok("x".repeat(1 << 20)))?;
     Ok(format!(
         r#"
@@ -34,6 +26,7 @@ http {{
     server {{
         listen 127.0.0.1:{port} backlog=4096;
         listen 127.0.0.1:{tls_port} ssl;
+        listen 127.0.0.1:{http2_port} http2;
         ssl_certificate {pem:?};
         ssl_certificate_key {pem:?};
         # Left to choose, the tools would each pick another cipher.
@@ -42,6 +35,8 @@ http {{
         location / {{ return 200 ok; }}
         location = /counts {{ stub_status; }}
         location = /large {{ alias {large:?}; }}
+        # wrk falls back on this path when its script has a mistake.
+        location = /items {{ return 404; }}
         location = /post {{ if ($content_length !~ "^10\d\d$") {{ return 400; }} return 200 ok; }}
         location = /row {{ if ($arg_user !~ "^user\d+$") {{ return 400; }} return 200 ok; }}
         location = /proof {{ if ($http_dpop = "") {{ return 401; }} return 200 ok; }}

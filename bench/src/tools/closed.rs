@@ -1,16 +1,22 @@
 //! Each kind of closed-loop work, as each tool is told to do it.
 
+use std::time::Duration;
+
 use anyhow::{Result, bail};
 use clap::ValueEnum;
 
-use super::{Launch, Tool, k6};
+use super::{Launch, Tool, k6, whole_seconds};
 use crate::rig::Rig;
-use crate::servers::{Server, nginx};
+use crate::servers::{Server, tls};
+
+/// The requests in the mix of `Work::Names`.
+pub const NAMES: usize = 200;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Work {
     Get,
     Https,
+    Http2,
     Post,
     Large,
     Names,
@@ -23,13 +29,28 @@ pub enum Work {
 }
 
 impl Work {
-    pub fn connections(self) -> u32 {
+    pub fn users(self) -> u32 {
         if self == Self::Crowd { 10_000 } else { 64 }
     }
 
+    pub fn connections(self) -> u64 {
+        if self == Self::Http2 { 1 } else { self.users().into() }
+    }
+
+    fn scheme(self) -> &'static str {
+        match self {
+            Self::Https => "https",
+            Self::Http2 => "h2c",
+            _ => "http",
+        }
+    }
+
+    /// Where requests differ, nginx rejects the bare path, so a script that did not run is noticed.
     pub fn path(self) -> &'static str {
         match self {
             Self::Post => "/post",
+            Self::Names => "/items",
+            Self::Data => "/row",
             Self::Large => "/large",
             Self::Dpop => "/proof",
             _ => "/",
@@ -38,7 +59,7 @@ impl Work {
 }
 
 /// JSON of 1 KiB, give or take the length of the id.
-fn post_body(id: &str) -> String {
+pub fn post_body(id: &str) -> String {
     format!(r#"{{"id":"{id}","text":"{}"}}"#, "x".repeat(990))
 }
 
@@ -57,13 +78,22 @@ function request() n = n + 1; return head .. '{body}' end
     )
 }
 
-const WRK_NAMES: &str = r#"
-local requests, n = {}, 0
+fn wrk_names() -> String {
+    format!(
+        r#"
+local requests, n = {{}}, 0
 function init()
-  for item = 1, 200 do requests[item] = wrk.format("GET", "/items/" .. item - 1) end
+  for item = 1, {NAMES} do requests[item] = wrk.format("GET", "/items/" .. item - 1) end
 end
-function request() n = n % 200 + 1; return requests[n] end
-"#;
+function request() n = n % {NAMES} + 1; return requests[n] end
+"#
+    )
+}
+
+fn names_scenario(base: &str) -> String {
+    let requests = (0..NAMES).map(|item| format!("[[request]]\nurl = '/items/{item}'\n"));
+    format!("url = '{base}'\n{}", requests.collect::<String>())
+}
 
 const WRK_DATA: &str = r#"
 local users, n, rest = {}, 0, nil
@@ -80,38 +110,51 @@ fn million_rows() -> Result<String> {
 }
 
 impl Launch {
-    /// Users who each do this work in a loop.
-    pub fn closed(rig: &Rig, tool: Tool, work: Work, nginx: &Server, seconds: u64) -> Result<Self> {
-        let base = nginx.url(if work == Work::Https { "https" } else { "http" }, "");
-        let (url, users) = (format!("{base}{}", work.path()), work.connections());
+    /// Users who each do this work in a loop, for at least this long.
+    pub fn closed(
+        rig: &Rig,
+        tool: Tool,
+        work: Work,
+        nginx: &Server,
+        load: Duration,
+    ) -> Result<Self> {
+        let (base, millis, seconds) =
+            (nginx.url(work.scheme(), ""), load.as_millis(), whole_seconds(load));
+        let (url, users) = (format!("{base}{}", work.path()), work.users());
         let name = format!("{work:?}").to_lowercase();
         let mut launch = Self::new(rig, tool)?;
         launch = match (tool, work) {
-            (Tool::Perfkit, _) => {
-                launch.words(format!("{url} --users {users} --duration {seconds}s"))
+            (Tool::Perfkit | Tool::Before, _) => {
+                let launch = launch.words(format!("--users {users} --duration {millis}ms"));
+                match work {
+                    Work::Names => launch.script("names.toml", names_scenario(&base)),
+                    Work::Post => launch.words(format!("{url} --body {}", post_body("{{id}}"))),
+                    Work::Http2 => launch.words(format!("{url} --http2")),
+                    _ => launch.words(url),
+                }
             }
             (Tool::Api | Tool::TwoThreads, _) => {
-                launch.words(format!("{name} {seconds} --url {base}"))
+                launch.words(format!("{name} {millis} --url {base}"))
             }
             (Tool::Wrk, _) => launch.words(format!("-c {users} -d {seconds}s {url}")),
+            (Tool::H2load, Work::Http2) => {
+                launch.words(format!("-c 1 -m {users} -D {millis}ms {url}"))
+            }
             (Tool::Goose, Work::Get | Work::Names | Work::Flow) => launch.words(format!(
                 "--host {base} --scenarios {name} --users {users} --increase-rate 10000 \
                  --run-time {seconds}s"
             )),
             (Tool::K6, Work::Get) => k6::closed(launch, &url, users, seconds),
             (Tool::Oha, Work::Get | Work::Large) => {
-                launch.words(format!("-c {users} -z {seconds}s -w {url}"))
+                launch.words(format!("-c {users} -z {millis}ms -w {url}"))
             }
             _ => bail!("{} has no script for `{name}`", tool.name()),
         };
         match (tool, work) {
-            (_, Work::Https) => _ = launch.command.env("SSL_CERT_FILE", nginx::certificate(rig)?),
+            (_, Work::Https) => _ = launch.command.env("SSL_CERT_FILE", tls::certificate(rig)?),
             (Tool::Wrk, Work::Post) => launch = launch.words("-s").script("post.lua", wrk_post()),
             (Tool::Wrk, Work::Names) => {
-                launch = launch.words("-s").script("names.lua", WRK_NAMES.into())
-            }
-            (_, Work::Post) => {
-                launch = launch.words(format!("-X POST --body {}", post_body("{{id}}")))
+                launch = launch.words("-s").script("names.lua", wrk_names())
             }
             (_, Work::Data) => {
                 launch = match tool {

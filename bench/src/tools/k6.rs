@@ -36,7 +36,7 @@ pub fn open(launch: Launch, url: &str, rate: u64, seconds: u64) -> Launch {
 }
 
 /// One user holds every socket, which takes the least memory. It parses each frame for its id.
-/// Publishing starts when all are open, and listening goes on for a second after it.
+/// Publishing starts when all are open, and listening goes on until every frame has come.
 pub fn fanout(
     launch: Launch,
     urls: [&str; 2],
@@ -44,6 +44,8 @@ pub fn fanout(
     [sockets, rate, total]: [u64; 3],
 ) -> Launch {
     let [publish, subscribe] = urls;
+    // A lone publication is for measuring memory, which is read while the sockets rest.
+    let (lone, rest) = if total == 1 { (true, 1000) } else { (false, 300) };
     let body = format!(
         "import {{ WebSocket }} from 'k6/experimental/websockets';
         import {{ Counter }} from 'k6/metrics';
@@ -59,12 +61,12 @@ pub fn fanout(
             }};
         }}
         function publish(start) {{
-            http.asyncRequest('POST', '{publish}', `{body}`);
-            if (++sent == {total}) setTimeout(() => end(8), 1000);
+            http.asyncRequest('POST', '{publish}/' + sent, `{body}`);
+            if (++sent == {total}) setTimeout(() => end(40), {rest});
             else setTimeout(() => publish(start), start + sent * 1000 / {rate} - Date.now());
         }}
         function end(tries) {{
-            if (seen < {sockets} * {total} && tries) return setTimeout(() => end(tries - 1), 500);
+            if (seen < {sockets} * {total} && tries) return setTimeout(() => end(tries - 1), 100);
             delivered.add(seen);
             all.forEach((socket) => socket.close());
         }}
@@ -73,8 +75,8 @@ pub fn fanout(
     );
     let delivered = format!("delivered: ['count=={}']", sockets * total);
     let mut launch = script(launch, "vus: 1", &delivered, &body);
-    // A lone publication is for measuring memory, where that trade would count against k6.
-    if total == 1 {
+    // Trading memory for CPU time would count against k6 there.
+    if lone {
         launch.command.env_remove("GOGC");
     }
     launch

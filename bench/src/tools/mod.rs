@@ -1,31 +1,33 @@
-//! The load tools: how each is started, and how it says that all went well.
+//! The load tools, and how each is started.
 
+mod broadcast;
 mod closed;
+mod generator;
 pub mod k6;
 
 use std::process::Command;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result};
 use clap::ValueEnum;
-use perfkit::report::judge::TestResult;
-use perfkit::report::store::RunResult;
 
 use crate::process::Process;
 use crate::rig::{Cores, Rig};
-pub use closed::Work;
+pub use broadcast::{Broadcast, Frame, Source};
+pub use closed::{NAMES, Work, post_body};
+pub use generator::{GRACE, Generator};
 
 /// Where perfkit writes its run, within its own folder.
 pub const RUN_FOLDER: &str = "run";
-/// How long a tool may outlast its load before it is killed.
-const GRACE: Duration = Duration::from_secs(40);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
 pub enum Tool {
     Perfkit,
+    Before,
     Api,
     TwoThreads,
     Wrk,
+    H2load,
     K6,
     Goose,
     Oha,
@@ -35,9 +37,11 @@ impl Tool {
     pub fn name(self) -> &'static str {
         match self {
             Self::Perfkit => "perfkit run",
+            Self::Before => "earlier build",
             Self::Api => "Rust API",
             Self::TwoThreads => "Rust API, two threads",
             Self::Wrk => "wrk",
+            Self::H2load => "h2load",
             Self::K6 => "k6",
             Self::Goose => "Goose",
             Self::Oha => "oha",
@@ -45,7 +49,7 @@ impl Tool {
     }
 
     pub fn is_perfkit(self) -> bool {
-        matches!(self, Self::Perfkit | Self::Api | Self::TwoThreads)
+        matches!(self, Self::Perfkit | Self::Before | Self::Api | Self::TwoThreads)
     }
 }
 
@@ -63,10 +67,11 @@ impl Launch {
         let program = rig.program(tool).context("it was not found, or was left out")?;
         let launch = Self { tool, command: rig.pinned(cores, program), files: Vec::new() };
         Ok(launch.words(match tool {
-            Tool::Perfkit => format!("run --out {RUN_FOLDER}"),
+            Tool::Perfkit | Tool::Before => format!("run --out {RUN_FOLDER}"),
             Tool::Api => "api".into(),
             Tool::TwoThreads => "api --threads 2".into(),
             Tool::Wrk => "--threads 1 --timeout 30s".into(),
+            Tool::H2load => "--threads 1".into(),
             Tool::K6 => "run --no-usage-report --quiet --no-color --address=".into(),
             Tool::Goose => "--no-telnet --no-websocket --no-reset-metrics --quiet".into(),
             Tool::Oha => "--no-tui".into(),
@@ -85,61 +90,13 @@ impl Launch {
         self.words(name)
     }
 
-    pub fn start(self) -> Result<Generator> {
-        Ok(Generator { tool: self.tool, process: Process::start(self.command, &self.files)? })
+    /// Starts the tool, whose load is to last this long.
+    pub fn start(self, load: Duration) -> Result<Generator> {
+        Ok(Generator { tool: self.tool, load, process: Process::start(self.command, &self.files)? })
     }
 }
 
-/// A tool at work.
-pub struct Generator {
-    tool: Tool,
-    pub process: Process,
-}
-
-impl Generator {
-    /// Waits for a load of at most this many seconds, and says whether the tool called it a success.
-    pub fn succeeds(&mut self, seconds: u64) -> Result<bool> {
-        let status = self.process.wait(Duration::from_secs(seconds) + GRACE)?;
-        let said = |text| self.process.output().contains(text);
-        // wrk and oha exit with 0 whatever the answers were.
-        Ok(status.success()
-            && match self.tool {
-                Tool::Wrk => !said("Non-2xx") && !said("Socket errors"),
-                Tool::Oha => said("[200]") && !said("Error distribution"),
-                _ => true,
-            })
-    }
-
-    /// Waits likewise. Anything but success is an error.
-    pub fn finish(&mut self, seconds: u64) -> Result<()> {
-        if self.succeeds(seconds)? {
-            return Ok(());
-        }
-        match self.result().ok().and_then(|result| result.reasons.into_iter().next()) {
-            Some(reason) => bail!("{}: {}", reason.code, reason.message),
-            None => bail!("it failed: {}", self.process.last_words()),
-        }
-    }
-
-    /// perfkit's own account of its run.
-    pub fn result(&self) -> Result<TestResult> {
-        let json = std::fs::read(self.process.dir().join(RUN_FOLDER).join("run.json"))
-            .with_context(|| format!("it left no run: {}", self.process.last_words()))?;
-        serde_json::from_slice::<RunResult>(&json)?.tests.pop().context("its run has no test")
-    }
-
-    /// The successes that perfkit counted in a series.
-    pub fn successes(&self, series: &str) -> Result<u64> {
-        let result = self.result()?;
-        Ok(result.series.get(series).with_context(|| format!("it has no series `{series}`"))?.ok)
-    }
-
-    /// Checks that perfkit claims exactly what the server counted.
-    pub fn agrees(&self, series: &str, counted: u64) -> Result<()> {
-        if self.tool.is_perfkit() {
-            let claimed = self.successes(series)?;
-            ensure!(claimed == counted, "it claims {claimed}, and the server counted {counted}");
-        }
-        Ok(())
-    }
+/// A length rounded up, for the tools that take no less than a second.
+pub fn whole_seconds(length: Duration) -> u64 {
+    length.as_secs_f64().ceil() as u64
 }

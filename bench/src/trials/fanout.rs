@@ -4,70 +4,57 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::{Sample, steady};
-use crate::rig::Rig;
+use super::Turn;
+use super::steady::{self, LEAD, Window};
+use crate::figure::Sample;
 use crate::servers::Server;
-use crate::tools::{Generator, Launch, Tool, k6};
-
-#[derive(Clone, Copy)]
-pub struct Broadcast {
-    /// The scheme and path that subscribers open.
-    source: (&'static str, &'static str),
-    subscribers: u64,
-    /// Publications a second.
-    rate: u64,
-}
+use crate::tools::{Broadcast, Frame, Source};
 
 /// 20,000 frames a second.
-pub const SOCKETS: Broadcast = Broadcast { source: ("ws", "/ws"), subscribers: 1000, rate: 20 };
-pub const EVENTS: Broadcast = Broadcast { source: ("http", "/events"), ..SOCKETS };
+pub const SOCKETS: Broadcast =
+    Broadcast { source: Source::Socket, frame: Frame::Short, subscribers: 1000, rate: 20 };
+pub const EVENTS: Broadcast = Broadcast { source: Source::Events, ..SOCKETS };
+/// The rate leaves the server time to finish each publication before the next.
+pub const MANY_SOCKETS: Broadcast = Broadcast { subscribers: 10_000, rate: 5, ..SOCKETS };
 
 impl Broadcast {
-    pub fn start(self, rig: &Rig, tool: Tool, hub: &Server, seconds: u64) -> Result<Generator> {
-        let Self { source: (scheme, path), subscribers, rate } = self;
-        let (publish, subscribe) = (hub.url("http", "/publish"), hub.url(scheme, path));
-        // About 200 bytes.
-        let body = format!(r#"{{"id":"{{{{id}}}}","text":"{}"}}"#, "x".repeat(160));
-        let launch = Launch::new(rig, tool)?;
-        match tool {
-            Tool::K6 => {
-                let counts = [subscribers, rate, rate * seconds];
-                k6::fanout(launch, [&publish, &subscribe], &body, counts)
-            }
-            _ => launch.words(format!(
-                "{publish} -X POST --body {body} --rate {rate}/s --duration {seconds}s \
-                 --subscribe {subscribe} --subscribers {subscribers} --key /id"
-            )),
-        }
-        .start()
-    }
-
-    /// Frames for each CPU-second.
-    pub fn frames(self, rig: &Rig, tool: Tool) -> Result<Sample> {
-        let (mut hub, seconds) = (Server::broadcasting(rig)?, rig.seconds);
-        let mut generator = self.start(rig, tool, &hub, seconds)?;
-        let sample =
-            steady::work_per_cpu_second(&mut hub, &mut generator, self.subscribers, seconds)?;
+    /// Deliveries for each CPU-second.
+    ///
+    /// Frames come in bursts, and a reader may lag behind one. So the window opens and closes in the
+    /// lull just before a publication, when what the server has counted has also been paid for.
+    pub fn deliveries(self, Turn { rig, tool, length }: Turn) -> Result<Sample> {
+        let (lead, measured) = (self.publications_in(LEAD), self.publications_in(length));
+        let mut hub = Server::broadcasting(rig)?;
+        let launch = self.launch(rig, tool, &hub, lead + measured)?;
+        let mut generator = launch.start(self.period() * (lead + measured))?;
+        steady::until(&mut hub, &mut generator, |counts| counts.work > 0)?;
+        let first_due = hub.first_due(self.period())?;
+        let lull_before = |number: u32| first_due + self.period() * number - self.period() / 8;
+        let times = lull_before(lead)..lull_before(lead + measured);
+        let window = Window::measure(&mut hub, &mut generator, times, self.subscribers)?;
         generator.agrees("delivery", hub.counts()?.work)?;
-        Ok(sample)
+        Ok(window.work_per_cpu_second())
     }
 }
 
 /// KiB for each of 10,000 WebSockets, beyond what the tool needs for one.
-pub fn idle_memory(rig: &Rig, tool: Tool) -> Result<Sample> {
-    const MANY: u64 = 10_000;
-    let (one, many) = (resident(rig, tool, 1)?, resident(rig, tool, MANY)?);
-    Ok((many.saturating_sub(one) as f64 / 1024.0 / (MANY - 1) as f64).into())
+pub fn idle_memory(turn: Turn) -> Result<Sample> {
+    let count = MANY_SOCKETS.subscribers;
+    let (one, many) = (resident(turn, 1)?, resident(turn, count)?);
+    Ok((many.saturating_sub(one) as f64 / 1024.0 / (count - 1) as f64).into())
 }
 
-/// Resident bytes once each socket has had one frame, which shows that it works.
-fn resident(rig: &Rig, tool: Tool, subscribers: u64) -> Result<u64> {
+/// Resident bytes a while after each socket has had one frame, which shows that it works.
+fn resident(Turn { rig, tool, length }: Turn, subscribers: u64) -> Result<u64> {
+    /// The tools listen for only a second after their last frame.
+    const MAX_REST: Duration = Duration::from_millis(500);
     let mut hub = Server::broadcasting(rig)?;
-    let mut generator = Broadcast { subscribers, rate: 1, ..SOCKETS }.start(rig, tool, &hub, 1)?;
+    let broadcast = Broadcast { subscribers, ..MANY_SOCKETS };
+    let mut generator = broadcast.launch(rig, tool, &hub, 1)?.start(broadcast.period())?;
     steady::until(&mut hub, &mut generator, |counts| counts.work == subscribers)?;
-    std::thread::sleep(Duration::from_millis(400));
+    std::thread::sleep(length.min(MAX_REST));
     let memory = generator.process.memory();
-    generator.finish(1)?;
+    generator.finish()?;
     generator.agrees("delivery", subscribers)?;
     Ok(memory?.now)
 }

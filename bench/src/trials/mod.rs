@@ -1,21 +1,24 @@
 //! One run of one tool, checked against the server, and the figure that it gives.
 
+pub mod accuracy;
 pub mod closed;
 pub mod fanout;
 pub mod open;
+pub mod rate;
 pub mod soak;
 mod steady;
 
-/// A trial's figure.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Sample {
-    pub value: f64,
-    /// The generator's peak resident bytes, where they say something.
-    pub peak: Option<u64>,
-}
+use std::time::Duration;
 
-impl From<f64> for Sample {
-    fn from(value: f64) -> Self {
-        Self { value, peak: None }
-    }
+use crate::rig::Rig;
+use crate::tools::Tool;
+pub use steady::Disturbed;
+
+/// One tool's turn at a row.
+#[derive(Clone, Copy)]
+pub struct Turn<'a> {
+    pub rig: &'a Rig,
+    pub tool: Tool,
+    /// The time that is measured. The load may be longer.
+    pub length: Duration,
 }

@@ -1,0 +1,85 @@
+//! A fan-out through the hub, as each tool is told to do it.
+
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::{Launch, Tool, k6};
+use crate::rig::Rig;
+use crate::servers::{Server, tls};
+
+#[derive(Clone, Copy)]
+pub struct Broadcast {
+    pub source: Source,
+    pub frame: Frame,
+    pub subscribers: u64,
+    /// Publications a second.
+    pub rate: u32,
+}
+
+/// What subscribers open.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Source {
+    Socket,
+    SecureSocket,
+    Events,
+}
+
+/// The JSON that is published. Its id is at `/id`.
+#[derive(Clone, Copy)]
+pub enum Frame {
+    /// About 200 bytes.
+    Short,
+    /// About so many bytes of small objects, which a reader must get past to find the id.
+    Records(usize),
+}
+
+impl Frame {
+    fn template(self) -> String {
+        const ID: &str = r#""id":"{{id}}""#;
+        const RECORD: &str = r#"{"sku":"A-1042","count":3,"price":19.95,"tags":["new","sale"]}"#;
+        match self {
+            Self::Short => format!(r#"{{{ID},"text":"{}"}}"#, "x".repeat(160)),
+            Self::Records(bytes) => {
+                let records = vec![RECORD; bytes / (RECORD.len() + 1)].join(",");
+                format!(r#"{{"items":[{records}],{ID}}}"#)
+            }
+        }
+    }
+}
+
+impl Broadcast {
+    /// The time between publications.
+    pub fn period(self) -> Duration {
+        Duration::from_secs(1) / self.rate
+    }
+
+    /// The fewest publications that fill this time.
+    pub fn publications_in(self, time: Duration) -> u32 {
+        time.as_nanos().div_ceil(self.period().as_nanos()) as u32
+    }
+
+    pub fn launch(self, rig: &Rig, tool: Tool, hub: &Server, publications: u32) -> Result<Launch> {
+        let Self { source, frame, subscribers, rate } = self;
+        let subscribe = match source {
+            Source::Socket => hub.url("ws", "/ws"),
+            Source::SecureSocket => hub.url("wss", "/ws"),
+            Source::Events => hub.url("http", "/events"),
+        };
+        let (publish, body) = (hub.url("http", "/publish"), frame.template());
+        let mut launch = Launch::new(rig, tool)?;
+        if tool == Tool::K6 {
+            let counts = [subscribers, rate.into(), publications.into()];
+            return Ok(k6::fanout(launch, [&publish, &subscribe], &body, counts));
+        }
+        if source == Source::SecureSocket {
+            launch.command.arg("--ca").arg(tls::certificate(rig)?);
+        }
+        // In an open load, `{{user}}` is the number of the arrival.
+        Ok(launch.words(format!(
+            "{publish}/{{{{user}}}} -X POST --body {body} --rate {rate}/s --duration {}ms \
+             --subscribe {subscribe} --subscribers {subscribers} --key /id",
+            (self.period() * publications).as_millis()
+        )))
+    }
+}
