@@ -20,7 +20,7 @@ const WRK: &[Peer] = &[peer(Wrk)];
 const ONE_THREAD: &[Peer] = &[peer(Api)];
 
 /// A turn of a second holds one of perfkit's writes of its journal. That grows with the names, so
-/// only rows with a single name have shorter turns.
+/// only rows with a single name have shorter turns. Idle memory repeats to within 1%.
 #[rustfmt::skip]
 pub static ROWS: &[Row] = &[
     speed("closed", "HTTP/1.1, 64 connections: requests per CPU-second", |turn| requests(turn, Work::Get))
@@ -48,7 +48,7 @@ pub static ROWS: &[Row] = &[
     overhead("latency", "Latency reported for an instant server at 1,000/s: p50 in µs", open::reported_latency)
         .goal(Under(100.0)).turns(1),
     overhead("idle", "10,000 idle WebSockets: KiB each", fanout::idle_memory)
-        .goal(Under(8.0)).turns(2).millis(400).beside(&[peer(Before).goal(NoWorse), peer(K6).turns(1)]),
+        .goal(Under(8.0)).turns(2).millis(400).beside(&[peer(Before).goal(AtMost(1.01)), peer(K6).turns(1)]),
     overhead("dpop", "A fresh DPoP proof each: requests per CPU-second", |turn| requests(turn, Work::Dpop))
         .by(&[Api]).goal(AtLeast(35_000.0)),
     overhead("closure-open", "Empty closure at 1,000,000/s: arrivals per CPU-second", |turn| arrivals_per_cpu_second(turn, "--rate 1000000"))

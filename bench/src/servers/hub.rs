@@ -115,6 +115,7 @@ pub async fn serve(options: &Options) -> Result<()> {
 
 fn listen(port: u16) -> Result<impl Listener<Addr = SocketAddr>> {
     let socket = TcpSocket::new_v4()?;
+    socket.set_reuseaddr(true)?;
     socket.bind((Ipv4Addr::LOCALHOST, port).into())?;
     Ok(socket.listen(4096)?.tap_io(|tcp| drop(tcp.set_nodelay(true))))
 }

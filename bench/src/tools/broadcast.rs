@@ -30,19 +30,25 @@ pub enum Source {
 pub enum Frame {
     /// About 200 bytes.
     Short,
-    /// About so many bytes of small objects, which a reader must get past to find the id.
-    Records(usize),
+    /// About so many bytes of small fields, which a reader must get past to find the id. That takes
+    /// longer than writing the frame, so a tool that stamps frames as it reads them falls behind.
+    Fields(usize),
 }
 
 impl Frame {
     fn template(self) -> String {
         const ID: &str = r#""id":"{{id}}""#;
-        const RECORD: &str = r#"{"sku":"A-1042","count":3,"price":19.95,"tags":["new","sale"]}"#;
         match self {
             Self::Short => format!(r#"{{{ID},"text":"{}"}}"#, "x".repeat(160)),
-            Self::Records(bytes) => {
-                let records = vec![RECORD; bytes / (RECORD.len() + 1)].join(",");
-                format!(r#"{{"items":[{records}],{ID}}}"#)
+            Self::Fields(bytes) => {
+                let mut text = String::from("{");
+                for number in 0.. {
+                    if text.len() >= bytes {
+                        break;
+                    }
+                    text += &format!(r#""f{number}":[{},0.5],"#, number % 10);
+                }
+                text + ID + "}"
             }
         }
     }

@@ -30,7 +30,7 @@ pub struct Case {
 }
 
 const LARGE: Broadcast =
-    Broadcast { frame: Frame::Records(4000), subscribers: 3000, rate: 5, ..SOCKETS };
+    Broadcast { frame: Frame::Fields(4000), subscribers: 3000, rate: 5, ..SOCKETS };
 
 pub static CASES: &[Case] = &[
     Case {
@@ -42,7 +42,7 @@ pub static CASES: &[Case] = &[
     Case {
         name: "accuracy-8kb",
         work: "5,000 subscribers at 2/s, 8 KB JSON frames",
-        broadcast: Broadcast { frame: Frame::Records(8000), subscribers: 5000, rate: 2, ..LARGE },
+        broadcast: Broadcast { frame: Frame::Fields(8000), subscribers: 5000, rate: 2, ..LARGE },
         busy: false,
     },
     Case {
@@ -53,8 +53,13 @@ pub static CASES: &[Case] = &[
     },
     Case {
         name: "accuracy-tls",
-        work: "2,000 subscribers at 5/s, 4 KB JSON frames over TLS",
-        broadcast: Broadcast { source: Source::SecureSocket, subscribers: 2000, ..LARGE },
+        work: "2,000 subscribers at 5/s, 8 KB JSON frames over TLS",
+        broadcast: Broadcast {
+            source: Source::SecureSocket,
+            frame: Frame::Fields(8000),
+            subscribers: 2000,
+            ..LARGE
+        },
         busy: false,
     },
 ];

@@ -48,8 +48,8 @@ fn stamped(turn: Turn, rate: u64) -> Result<Stamped> {
     generator.finish()?;
     let (exited, arrivals) = (nanos(clock::now()), server.stamps()?);
     let (came, due) = (arrivals.len() as u64, arrivals_in(length, rate));
-    // k6 stops by a timer, so it may send a few past the end, or leave out the last.
-    let slack = if matches!(tool, Tool::K6) { 1 + due / 1000 } else { 1 };
+    // k6 stops by a timer, so it may be off by what is due in 10 ms.
+    let slack = if matches!(tool, Tool::K6) { 1 + rate / 100 } else { 1 };
     ensure!(came.abs_diff(due) <= slack, "{due} requests were due, and {came} came");
     generator.agrees("all", came)?;
     Ok(Stamped { generator, started, arrivals, exited })

@@ -21,10 +21,11 @@ const MIN_THROUGHPUT: f64 = 0.98;
 
 /// Measures the closed loop, and then finds the highest share of its rate that an open one holds.
 pub fn highest_share(turn: Turn) -> Result<Sample> {
-    let closed = closed::window(turn, Work::Get)?.work_per_second();
+    // Each loop has two tries, since one hiccup of the host would otherwise decide the whole turn.
+    let closed_rate = || closed::window(turn, Work::Get).map(|window| window.work_per_second());
+    let closed = closed_rate()?.max(closed_rate()?);
     let share = highest_rung(|percent| {
         let rate = (closed * percent / 100.0).ceil() as u64;
-        // One hiccup of the host would otherwise send the bisection down for good.
         Ok(holds(turn, rate)? || holds(turn, rate)?)
     })?;
     Ok(Sample { whole_rate: Some(closed), ..share.into() })

@@ -23,7 +23,7 @@ pub struct Disturbed;
 
 impl fmt::Display for Disturbed {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("the load ended before the measured window did")
+        f.write_str("its load or its connections ended before the measured window did")
     }
 }
 
