@@ -25,7 +25,7 @@ lint: report/web/node_modules examples/socketio/node_modules
 	RUSTDOCFLAGS="-D warnings" $(CARGO) doc --locked --no-deps --all-features
 	npm --prefix report/web run --silent check
 	npm --prefix examples/socketio run --silent check
-	shellcheck .ci/run install/check.sh recipes/*.sh
+	shellcheck .ci/run install/check.sh bench/build-ref.sh recipes/*.sh
 
 # Builds every dependency afresh, which is too slow for `make test`.
 install-check:

@@ -21,9 +21,12 @@ use crate::Client;
 /// How long the server has to open a connection, or to answer a heartbeat.
 const PATIENCE: Duration = Duration::from_secs(10);
 
+/// Told when a heartbeat has been answered.
+type Waiter = oneshot::Sender<()>;
+
 enum Command {
     Send(ClientFrame),
-    Beat(oneshot::Sender<()>),
+    Beat(Waiter),
 }
 
 /// The sending side of a connection, for any thread. The connection ends with its last clone.
@@ -117,7 +120,7 @@ struct Beats {
     ticks: Interval,
     answered: u64,
     /// Heartbeats in flight: when each is overdue, and who waits for its answer.
-    awaited: VecDeque<(Pin<Box<Sleep>>, Option<oneshot::Sender<()>>)>,
+    awaited: VecDeque<(Pin<Box<Sleep>>, Option<Waiter>)>,
 }
 
 impl Beats {
@@ -128,7 +131,7 @@ impl Beats {
         Self { ticks, answered: 0, awaited: VecDeque::new() }
     }
 
-    fn next(&mut self, waiter: Option<oneshot::Sender<()>>) -> ClientFrame {
+    fn next(&mut self, waiter: Option<Waiter>) -> ClientFrame {
         self.awaited.push_back((Box::pin(sleep_until(Instant::now() + PATIENCE)), waiter));
         ClientFrame::Heartbeat { beat: self.answered + self.awaited.len() as u64 }
     }

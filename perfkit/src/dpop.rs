@@ -166,7 +166,7 @@ impl Dpop {
         })
     }
 
-    /// Takes a nonce from any answer's headers, and says whether there was one.
+    /// Takes a nonce from any response's headers, and says whether there was one.
     pub(crate) fn learn(&self, headers: &http::HeaderMap) -> bool {
         let nonce = headers.get("dpop-nonce").and_then(|nonce| nonce.to_str().ok());
         if let (Some(nonce), Ok(mut latest)) = (nonce, self.0.nonce.write()) {

@@ -25,7 +25,7 @@
 //! | find how much it can take | [`Capacity`], [`Profile::in_stages`] |
 //! | time work that is submitted and polled for | [`Job`] |
 //! | send requests | [`Request`], [`Mix`], [`Generated`], [`Data`] |
-//! | time an answer that is streamed | [`Events`] |
+//! | time a response that is streamed | [`Events`] |
 //! | run a flow, or anything else that is async | [`Flow`], a closure over a [`User`], or a [`Step`] of your own |
 //! | time delivery to other connections | [`Fanout`], or a [`Tracker`] and a [`Socket`] for a protocol of your own |
 //! | report what only you can judge | [`Test::finding`], [`Test::measure`] |

@@ -1,4 +1,4 @@
-//! The settings of an answer that is read as server-sent events.
+//! The settings of a response that is read as server-sent events.
 
 use anyhow::Result;
 use perfkit::{Events, Request};
@@ -17,7 +17,7 @@ impl RequestOptions {
         let mut events = match (&self.events_until, self.events_until_closed == Some(true)) {
             (None, false) if first.is_none() => return Ok(request),
             _ if request.is_websocket() => {
-                return source.refuse(place, "a WebSocket has no answer to read as events");
+                return source.refuse(place, "a WebSocket has no response to read as events");
             }
             (Some(terminator), false) => Events::until(terminator),
             (None, true) => Events::until_closed(),

@@ -22,7 +22,7 @@ pub struct LoadOptions {
     /// Send at this rate, however the server answers, as in 500/s or 30/m [default: 10/s]
     #[arg(long, conflicts_with_all = ["users", "profile"])]
     pub rate: Option<Given<Rate>>,
-    /// Run so many users, who each wait for their answer
+    /// Run so many users, who each wait for their response
     #[arg(long, value_name = "N", conflicts_with = "profile")]
     pub users: Option<Given<u32>>,
     /// A load that changes, as in 'ramp 0/s to 500/s over 10s then constant 500/s for 1m'

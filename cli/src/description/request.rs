@@ -33,14 +33,14 @@ pub struct RequestOptions {
     #[arg(long, value_name = "CODE", value_delimiter = ',')]
     #[serde(deserialize_with = "list")]
     pub expect_status: Vec<Given<u16>>,
-    /// Fail an answer whose body lacks this text; may be repeated
+    /// Fail a response whose body lacks this text; may be repeated
     #[arg(long, value_name = "TEXT")]
     #[serde(deserialize_with = "list")]
     pub expect_body: Vec<Given<String>>,
-    /// Count each answer's results at this JSON pointer, as in /items; none is a failure
+    /// Count each response's results at this JSON pointer, as in /items; none is a failure
     #[arg(long, value_name = "POINTER")]
     results: Option<Given<String>>,
-    /// Read the answer as server-sent events up to this terminator, and time first-event and
+    /// Read the response as server-sent events up to this terminator, and time first-event and
     /// event-gap. A PATTERN is an event's type or whole data, /json/pointer or /json/pointer=VALUE
     #[arg(long, value_name = "PATTERN")]
     pub events_until: Option<Given<String>>,

@@ -208,7 +208,7 @@ fn frame(maker: &Maker<'_>, options: &RequestOptions) -> Result<String> {
     let source = &maker.description.source;
     let texts = options.method.iter().chain(&options.expect_body).map(|text| text.offset);
     if let Some(place) = texts.chain(options.expect_status.iter().map(|code| code.offset)).next() {
-        return source.refuse(place, "a WebSocket frame has no method, and no answer to check");
+        return source.refuse(place, "a WebSocket frame has no method, and no response to check");
     }
     let file = source.open(options.body_file.as_ref(), |path| Ok(read_text(&path, 16 << 20)?))?;
     let body = options.body.as_deref().cloned();

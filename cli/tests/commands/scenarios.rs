@@ -65,7 +65,7 @@ fn a_flow_carries_cookies_and_captured_values() {
     assert_eq!(seen[1].headers["authorization"], format!("Bearer {TOKEN}"));
     rig.expect("run flow.toml --threshold 'p50<1s for crat'", 2, "did you mean `cart`?");
     rig.write("flow.toml", &FLOW.replace("/auth/token", "/token"));
-    rig.expect("run flow.toml --smoke", 1, "the answer has no value at `/token`");
+    rig.expect("run flow.toml --smoke", 1, "the response has no value at `/token`");
 }
 
 const LOGIN: &str = r#"

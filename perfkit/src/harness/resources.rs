@@ -69,8 +69,9 @@ async fn first_reading(endpoint: &Request) -> Result<Duration> {
 }
 
 async fn scrape(endpoint: &Request) -> Result<(Duration, u64)> {
-    let answer = timeout(PATIENCE, endpoint.fetch()).await.context("no answer within 5 s")??;
-    let text = answer.text();
+    let response =
+        timeout(PATIENCE, endpoint.fetch()).await.context("no response within 5 s")??;
+    let text = response.text();
     let read =
         |name| sum(&text, name).with_context(|| format!("{} gives no `{name}`", endpoint.name()));
     Ok((Duration::try_from_secs_f64(read(CPU)?)?, read(MEMORY)? as u64))

@@ -1,4 +1,4 @@
-//! Values that are taken from one answer and sent in later requests.
+//! Values that are taken from one response and sent in later requests.
 
 use std::str::FromStr;
 
@@ -6,7 +6,7 @@ use super::Response;
 use crate::json::JsonPointer;
 use crate::{Context, Result, bail, refuse, report};
 
-/// Where an answer holds a value: `/json/pointer`, `header:NAME` or `cookie:NAME`.
+/// Where a response holds a value: `/json/pointer`, `header:NAME` or `cookie:NAME`.
 #[derive(Clone, Debug)]
 pub struct Capture(Spot);
 
@@ -36,23 +36,24 @@ impl FromStr for Capture {
 }
 
 impl Capture {
-    /// The value in this answer. It is an error if there is none.
-    pub fn take(&self, answer: &Response) -> Result<String> {
+    /// The value in this response. It is an error if there is none.
+    pub fn take(&self, response: &Response) -> Result<String> {
         match &self.0 {
-            Spot::Pointer(pointer) => match answer.value_at(pointer)? {
+            Spot::Pointer(pointer) => match response.value_at(pointer)? {
                 Some(value) if !value.is_null() => Ok(value.text().into_owned()),
-                _ => bail!("the answer has no value at `{pointer}`"),
+                _ => bail!("the response has no value at `{pointer}`"),
             },
             Spot::Header(name) => {
-                let value = answer.header(name).map(str::to_owned);
-                value.with_context(|| format!("the answer has no header `{name}`"))
+                let value = response.header(name).map(str::to_owned);
+                value.with_context(|| format!("the response has no header `{name}`"))
             }
             Spot::Cookie(name) => {
-                let cookies = answer.headers.get_all(http::header::SET_COOKIE).iter();
+                let cookies = response.headers.get_all(http::header::SET_COOKIE).iter();
                 let mut pairs = cookies
                     .filter_map(|cookie| cookie.to_str().ok()?.split(';').next()?.split_once('='));
                 let value = pairs.rfind(|(known, _)| known.trim() == name);
-                let value = value.with_context(|| format!("the answer sets no cookie `{name}`"))?;
+                let value =
+                    value.with_context(|| format!("the response sets no cookie `{name}`"))?;
                 Ok(value.1.trim().to_owned())
             }
         }

@@ -81,7 +81,7 @@ impl Endpoint {
 
 impl Request {
     /// Sends the request once, outside any load and unmeasured, as for seeding or logging in.
-    /// An answer that fails its status or checks is an error.
+    /// A response that fails its status or checks is an error.
     pub async fn fetch(&self) -> Result<Response> {
         let rendered = self.render_outside_load(Place::Step)?;
         if self.is_streamed() {
@@ -93,7 +93,8 @@ impl Request {
             let mut caller = Caller::outside_load(&mut traffic, &lag);
             let call = client.exchange(self, &mut rendered, true, &mut caller);
             let response = tokio::time::timeout(SET_UP_TIMEOUT, call).await;
-            let response = response.with_context(|| format!("no answer within {SET_UP_TIMEOUT:?}"));
+            let response =
+                response.with_context(|| format!("no response within {SET_UP_TIMEOUT:?}"));
             let response = *response??.context("its response was not kept")?;
             self.judge(&response).map_err(|failure| response.explain(failure, []))?;
             Result::<_>::Ok(response)

@@ -20,8 +20,17 @@ use crate::{Arrival, Failure, Result, ensure, sent_words};
 /// A body up to this size is copied behind its head, so that one write sends both.
 const MAX_INLINE_BODY: usize = 16 << 10;
 /// Headers whose values are never secret.
-const PUBLIC_HEADERS: [&str; 6] =
-    ["host", "user-agent", "content-type", "content-length", "accept", "dpop"];
+const PUBLIC_HEADERS: [&str; 9] = [
+    "host",
+    "user-agent",
+    "content-type",
+    "content-length",
+    "accept",
+    "accept-encoding",
+    "connection",
+    "transfer-encoding",
+    "dpop",
+];
 
 /// What is the same each time that a request is sent.
 #[derive(Clone)]

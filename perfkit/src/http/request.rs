@@ -37,7 +37,7 @@ type Check = Arc<dyn Fn(&Response) -> Result<()> + Send + Sync>;
 /// | `{{var.NAME}}` | what the flow gave [`User::set`](crate::User::set) |
 /// | `{{subscriber}}`, `{{room}}` | their numbers, in a [`Fanout`](crate::Fanout) |
 ///
-/// A value is escaped for the URL, JSON, form or markup that it lands in. A mistake is kept until
+/// A value is escaped for the URL, JSON, form or markup that it lands in. An error is kept until
 /// the request is used.
 #[derive(Clone, Default)]
 #[must_use]
@@ -222,7 +222,7 @@ impl Request {
         })
     }
 
-    /// Fails an answer whose body lacks this text.
+    /// Fails a response whose body lacks this text.
     pub fn expect_body(self, text: &str) -> Self {
         let finder = memchr::memmem::Finder::new(text).into_owned();
         self.check(move |response| {
@@ -232,14 +232,14 @@ impl Request {
         })
     }
 
-    /// Counts each answer's results: the JSON list, or the number, at this pointer, such as `/items`.
-    /// An answer with none fails.
+    /// Counts each response's results: the JSON list, or the number, at this pointer, such as `/items`.
+    /// A response with none fails.
     pub fn results_at(self, pointer: &str) -> Self {
         let pointer = JsonPointer::parse(pointer).map_err(Error::new);
         self.edit(|parts| pointer.map(|pointer| parts.results = Some(pointer)))
     }
 
-    /// Fails an answer for which `check` returns an error. It runs after the time is taken.
+    /// Fails a response for which `check` returns an error. It runs after the time is taken.
     pub fn check(self, check: impl Fn(&Response) -> Result<()> + Send + Sync + 'static) -> Self {
         self.set(|parts| parts.checks.push(Arc::new(check)))
     }

@@ -1,4 +1,4 @@
-//! An answer, and whether it counts as success.
+//! A response, and whether it counts as success.
 
 use std::borrow::Cow;
 
@@ -14,9 +14,9 @@ use crate::report::text::excerpt;
 use crate::secrets::redact_with;
 use crate::{Context, Failure, Result};
 
-const NOT_JSON: &str = "the answer is not the JSON that was expected";
+const NOT_JSON: &str = "the response is not the JSON that was expected";
 
-/// A server's whole answer.
+/// A server's whole response.
 #[derive(Clone, Debug, Default)]
 pub struct Response {
     pub(super) status: StatusCode,
@@ -57,7 +57,7 @@ impl Response {
     /// The length of the list at a pointer, or the whole number there.
     pub(crate) fn count_at(&self, pointer: &JsonPointer) -> Result<u64, Failure> {
         let count = self.value_at(pointer)?.and_then(|value| value.count());
-        let lacking = || format!("the answer has no list or count at `{pointer}`");
+        let lacking = || format!("the response has no list or count at `{pointer}`");
         count.ok_or_else(|| Failure::new(Class::Check, lacking()))
     }
 

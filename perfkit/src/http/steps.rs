@@ -114,7 +114,7 @@ impl Step for Mix {
 }
 
 type Publish = dyn Fn(&Arrival) -> Option<Publication> + Send + Sync;
-type OnAnswer = dyn Fn(&Arrival, Result<&Response, &Failure>) -> Result<()> + Send + Sync;
+type OnResponse = dyn Fn(&Arrival, Result<&Response, &Failure>) -> Result<()> + Send + Sync;
 
 /// A request that a function builds for each arrival, before its due time.
 ///
@@ -130,7 +130,7 @@ pub struct Generated {
     name: String,
     build: Box<dyn Fn(&Arrival) -> Request + Send + Sync>,
     publish: Option<Box<Publish>>,
-    on_answer: Option<Box<OnAnswer>>,
+    on_answer: Option<Box<OnResponse>>,
 }
 
 impl Generated {
@@ -149,7 +149,7 @@ impl Generated {
         self
     }
 
-    /// Shows `see` each answer or failure, after its time is taken; an arrival that is given up
+    /// Shows `see` each response or failure, after its time is taken; an arrival that is given up
     /// has neither. An error from `see` fails an arrival that had succeeded.
     pub fn on_answer(
         mut self,
@@ -196,15 +196,15 @@ impl Step for Generated {
         user: &mut User,
     ) -> Result<(), Failure> {
         let publication = self.publish.as_ref().and_then(|publish| publish(&user.arrival));
-        let answer = user
+        let response = user
             .exchange(&request, rendered, self.on_answer.is_some())
             .await
             .map(Option::unwrap_or_default);
         let seen =
-            self.on_answer.as_ref().map_or(Ok(()), |see| see(&user.arrival, answer.as_deref()));
+            self.on_answer.as_ref().map_or(Ok(()), |see| see(&user.arrival, response.as_deref()));
         let sent = match publication {
-            Some(publication) => publication.ended(answer),
-            None => answer.map(drop),
+            Some(publication) => publication.ended(response),
+            None => response.map(drop),
         };
         sent.and(seen.map_err(Failure::from))
     }

@@ -7,7 +7,7 @@ use crate::{
     Arrival, Capture, Context, Data, Failure, Request, Result, Step, User, Variables, refuse,
 };
 
-/// Requests in order, with the user's cookies and the values captured from earlier answers. The
+/// Requests in order, with the user's cookies and the values captured from earlier responses. The
 /// first failure ends a pass.
 ///
 /// Each request has its own series, and the whole pass is timed from its due time as `flow`.
@@ -37,7 +37,7 @@ impl Flow {
         self.then_capture(request, [])
     }
 
-    /// Adds a request whose answer gives later ones these `{{var.NAME}}`s.
+    /// Adds a request whose response gives later ones these `{{var.NAME}}`s.
     pub fn then_capture<'a>(
         mut self,
         request: Request,
@@ -50,9 +50,9 @@ impl Flow {
 
     async fn pass(&self, user: &mut User) -> Result<()> {
         for (request, captures) in &self.0 {
-            let answer = user.send(request).await?;
+            let response = user.send(request).await?;
             for (name, capture) in captures {
-                user.set(name, capture.take(&answer).with_context(|| request.name().to_owned())?);
+                user.set(name, capture.take(&response).with_context(|| request.name().to_owned())?);
             }
         }
         user.end_step_with(user.last_response);

@@ -77,12 +77,12 @@ impl Job {
         }
     }
 
-    /// Where the submission's answer has the job's id, as a [`Capture`]. `/id` by default.
+    /// Where the submission's response has the job's id, as a [`Capture`]. `/id` by default.
     pub fn id_at(self, capture: &str) -> Self {
         self.set(capture.parse(), |job, capture| job.id = capture)
     }
 
-    /// Where a poll's answer has the job's state. `/status` by default.
+    /// Where a poll's response has the job's state. `/status` by default.
     pub fn state_at(self, capture: &str) -> Self {
         self.set(capture.parse(), |job, capture| job.state = capture)
     }
@@ -113,14 +113,14 @@ impl Job {
         Self { fetch: Some(fetch), ..self }
     }
 
-    /// Where the last answer has its list of results, or their number. None fails the job.
+    /// Where the last response has its list of results, or their number. None fails the job.
     pub fn results_at(self, pointer: &str) -> Self {
         self.set(JsonPointer::parse(pointer).map_err(report::Error::new), |job, pointer| {
             job.results = Some(pointer)
         })
     }
 
-    /// Polls until the job is done, and gives that answer.
+    /// Polls until the job is done, and gives that response.
     async fn await_end(&self, user: &mut User) -> Result<Response, Failure> {
         let deadline = user.arrival.due() + self.deadline;
         let is =
@@ -129,13 +129,13 @@ impl Job {
             // The last poll is at the deadline itself.
             let next = (Instant::now() + self.every).min(deadline);
             tokio::time::sleep_until(next.into()).await;
-            let answer = user.send(&self.poll).await?;
-            let state = self.state.take(&answer)?;
+            let response = user.send(&self.poll).await?;
+            let state = self.state.take(&response)?;
             if is(&self.done, &state) {
-                return Ok(answer);
+                return Ok(response);
             } else if is(&self.failed, &state) {
                 let message = format!("the job ended as `{}`", excerpt(&state, 100));
-                return Err(answer.explain(Failure::new(Class::Check, message), []));
+                return Err(response.explain(Failure::new(Class::Check, message), []));
             } else if next == deadline {
                 let (state, deadline) = (excerpt(&state, 100), show_duration(self.deadline));
                 let message = format!("the job was still `{state}` at its deadline of {deadline}");

@@ -1,7 +1,6 @@
 //! How WebSockets are opened, alone and by the hundred.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use axum::Router;
 use axum::extract::ws::{WebSocket, WebSocketUpgrade};
@@ -11,7 +10,7 @@ use perfkit::prelude::*;
 use tokio::sync::Barrier;
 
 use crate::feed::{Feed, Manner, publishing};
-use crate::rig::{Ran, each_connection, run, serve, sleep_ms};
+use crate::rig::{Ran, each_connection, run, serve};
 
 fn publish_once(fanout: Fanout) -> Ran {
     run(async move |t| t.load(Profile::users(1).iterations(1)).timeout("3s").run(fanout).await)
@@ -62,20 +61,19 @@ fn any_number_of_subscribers_may_wait_for_their_joins_to_be_acknowledged() {
 }
 
 #[test]
-fn at_most_64_handshakes_are_open_and_nothing_connects_after_the_deadline() {
-    let connections = Arc::new(AtomicUsize::new(0));
-    let counted = connections.clone();
+fn handshakes_begin_64_at_a_time_and_all_before_the_deadline_however_slow_the_server() {
+    let (times, began) = (Arc::new(std::sync::Mutex::new(Vec::new())), std::time::Instant::now());
+    let noted = times.clone();
     let silent = each_connection(async move |_, mut tcp| {
-        counted.fetch_add(1, SeqCst);
+        noted.lock().unwrap().push(began.elapsed().as_secs_f64());
         tokio::io::copy(&mut tcp, &mut tokio::io::sink()).await
     });
     let server = serve(Feed::new(Manner::Prompt).app());
     let fanout = publishing(&server, Subscription::new(silent.ws("/ws"), 200));
-    let ran = run(async move |t| {
-        let ended = t.load(Profile::users(1).iterations(1)).timeout("1s").run(fanout).await;
-        sleep_ms(300).await;
-        ended
-    });
+    let ran =
+        run(async move |t| t.load(Profile::users(1).iterations(1)).timeout("1s").run(fanout).await);
     ran.assert_server_blamed("connection");
-    assert!((1..=64).contains(&connections.load(SeqCst)), "{connections:?} connections were made");
+    let times = times.lock().unwrap();
+    assert!(times.iter().filter(|seconds| **seconds < 1.0).count() <= 64, "{times:?}");
+    assert_eq!(times.len(), 200);
 }

@@ -168,6 +168,8 @@ impl Interference {
         };
         let rank = ((fraction - self.delayed_share) * tally.samples() as f64).ceil().max(1.0);
         let undelayed = millis(tally.latency.at_rank(rank as u64)?);
+        // If the stalls can have delayed every sample, none shows what the server alone takes.
+        let undelayed = if self.delayed_share < 1.0 { undelayed } else { 0.0 };
         let quantity = Quantity::ms((value.quantity.value - delay).max(undelayed));
         Some(Observed { quantity, ..value })
     }

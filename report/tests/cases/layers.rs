@@ -26,10 +26,24 @@ const REPORT: Layers<'_> = &[
     &["store"],
 ];
 
+const PERFKIT: Layers<'_> = &[
+    &["sys", "builder", "json", "data", "secrets", "sent_words", "crypto", "dpop", "clock"],
+    &["recorder"],
+    &["engine"],
+    &["delivery"],
+    &["net"],
+    &["template"],
+    &["http"],
+    &["socket"],
+    &["journey"],
+    &["harness"],
+];
+
 #[test]
 fn imports_only_go_down() {
     let workspace = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
     assert_eq!(upward_imports(&workspace.join("report/src"), REPORT), [""; 0]);
+    assert_eq!(upward_imports(&workspace.join("perfkit/src"), PERFKIT), [""; 0]);
 }
 
 #[test]

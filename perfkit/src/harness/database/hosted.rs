@@ -31,7 +31,7 @@ async fn run(url: &str, statement: &str) -> Result<()> {
     let cause = match tokio::time::timeout(Duration::from_secs(10), execute(url, statement)).await {
         Ok(Ok(())) => return Ok(()),
         Ok(Err(cause)) => cause.to_string(),
-        Err(_) => "no answer in 10 s".to_owned(),
+        Err(_) => "no response in 10 s".to_owned(),
     };
     refuse!(
         "cannot use the PostgreSQL server that PERF_DATABASE names: {cause}; check that it is \

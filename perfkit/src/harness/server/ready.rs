@@ -17,7 +17,7 @@ pub(crate) async fn await_ready(
     test.allow_time(limit);
     loop {
         let left = limit.saturating_sub(began.elapsed()).max(Duration::from_millis(100));
-        let Err(why) = tokio::time::timeout(left, probe()).await.context("no answer").flatten()
+        let Err(why) = tokio::time::timeout(left, probe()).await.context("no response").flatten()
         else {
             return Ok(());
         };

@@ -10,7 +10,7 @@ use crate::json::JsonPointer;
 use crate::report::units::IntoDuration;
 use crate::{Request, refuse, report};
 
-/// How to read an answer as server-sent events. [`Request::events`] takes it.
+/// How to read a response as server-sent events. [`Request::events`] takes it.
 ///
 /// The request then also records `first-event`, from its due time, and `event-gap`. It fails on an
 /// error event, on a stream that ends before its terminator, and on one with no event to time.
@@ -153,7 +153,7 @@ impl Builder for Events {
 }
 
 impl Request {
-    /// Reads a successful answer as server-sent events, and times them. The body that checks and
+    /// Reads a successful response as server-sent events, and times them. The body that checks and
     /// flows see is the data of the timed events, one to a line.
     pub fn events(self, events: Events) -> Self {
         self.edit(|parts| {

@@ -15,7 +15,9 @@ const FRAME_HEADER: usize = 9;
 
 /// The stamp of a connection's latest read, and the stream whose frame that read ended with.
 #[derive(Clone, Default)]
-pub(super) struct LatestRead(Arc<Mutex<Option<(Stamp, Option<u32>)>>>);
+pub(super) struct LatestRead(Arc<Mutex<Option<Read>>>);
+
+type Read = (Stamp, Option<u32>);
 
 impl LatestRead {
     /// The stamp of what this stream has just been given.

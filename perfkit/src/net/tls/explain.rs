@@ -136,7 +136,7 @@ fn certificate(error: &CertificateError, host: &str) -> String {
         CertificateError::Other(other) => match other.0.downcast_ref() {
             Some(webpki::Error::CaUsedAsEndEntity) => "is marked as an authority, but is not a \
                 trusted one; if it is self-signed, name that very certificate with `--ca` or \
-                `Trust`, or else issue it again with `basicConstraints=CA:FALSE`"
+                `Trust`, or else issue it again with `CA:FALSE`"
                 .into(),
             Some(webpki::Error::UnsupportedCertVersion) => "is in the old X.509 version 1 format, \
                 which has no host names; issue it again with a `subjectAltName`"
