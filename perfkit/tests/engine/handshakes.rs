@@ -76,4 +76,5 @@ fn handshakes_begin_64_at_a_time_and_all_before_the_deadline_however_slow_the_se
     let times = times.lock().unwrap();
     assert!(times.iter().filter(|seconds| **seconds < 1.0).count() <= 64, "{times:?}");
     assert_eq!(times.len(), 200);
+    assert!(times.iter().all(|seconds| *seconds < 10.0), "the deadline is 10 s: {times:?}");
 }
