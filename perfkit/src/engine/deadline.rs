@@ -1,6 +1,5 @@
 //! Time limits that the generator's own stalls do not use up.
 
-use std::pin::pin;
 use std::time::{Duration, Instant};
 
 use super::monitor::stalled;
@@ -29,8 +28,7 @@ impl Deadline {
     }
 
     /// The outcome of `work`, or `None` if the deadline passes first.
-    pub async fn limit<T>(self, work: impl Future<Output = T>) -> Option<T> {
-        let mut work = pin!(work);
+    pub async fn limit<T>(self, mut work: impl Future<Output = T> + Unpin) -> Option<T> {
         while !self.has_passed() {
             let at = self.moved(Instant::now());
             if let Ok(outcome) = tokio::time::timeout_at(at.into(), &mut work).await {

@@ -89,9 +89,24 @@ impl Resolver {
         &self,
         open: impl Fn(SocketAddr) -> F,
     ) -> io::Result<T> {
-        let Plan { preferred, others, turn, race } = self.plan().await?;
-        let mut first = pin!(self.try_each(preferred, turn, &open));
-        let mut second = pin!(self.try_each(others, turn, &open));
+        let plan = self.plan().await?;
+        if plan.others.is_empty() {
+            return self
+                .try_each(plan.preferred, plan.turn, &open)
+                .await
+                .map_err(Failure::into_error);
+        }
+        // Boxed, since thousands of connections may be opening at once, and most have one family.
+        Box::pin(self.try_both_families(plan, &open)).await
+    }
+
+    async fn try_both_families<T, F: Future<Output = io::Result<T>>>(
+        &self,
+        Plan { preferred, others, turn, race }: Plan,
+        open: &impl Fn(SocketAddr) -> F,
+    ) -> io::Result<T> {
+        let mut first = pin!(self.try_each(preferred, turn, open));
+        let mut second = pin!(self.try_each(others, turn, open));
         let early = if race {
             timeout(HEAD_START, &mut first).await.ok()
         } else {

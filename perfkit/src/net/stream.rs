@@ -28,11 +28,37 @@ pub struct Stream {
 impl Stream {
     /// `early` is what was read from the connection along with an earlier protocol's last message.
     pub(crate) fn new(connection: Connection, early: Option<(Bytes, Stamp)>) -> Self {
-        let (mut rest, stamp) =
+        let (bytes, stamp) =
             early.unwrap_or_else(|| (Bytes::new(), Stamp::noticed(Instant::now())));
-        let last = rest.last().copied();
-        rest.truncate(rest.len().saturating_sub(1));
-        Self { connection, rest, last, stamp, reads: 0 }
+        let mut stream = Self { connection, rest: Bytes::new(), last: None, stamp, reads: 0 };
+        stream.hold(bytes);
+        stream
+    }
+
+    fn hold(&mut self, mut bytes: Bytes) {
+        self.last = bytes.last().copied();
+        bytes.truncate(bytes.len().saturating_sub(1));
+        self.rest = bytes;
+    }
+
+    /// Reads, and offers all that came to `take` where it lies. If that makes nothing of it, the
+    /// bytes are kept for the stream's reader. The stream must be drained.
+    #[inline]
+    pub(crate) fn poll_offer<T>(
+        &mut self,
+        context: &mut Context<'_>,
+        take: impl FnOnce(&[u8]) -> Option<T>,
+    ) -> Poll<io::Result<Option<(T, Stamp)>>> {
+        let offer =
+            |bytes: &[u8], stamp| (take(bytes).ok_or_else(|| Bytes::copy_from_slice(bytes)), stamp);
+        Poll::Ready(Ok(match ready!(self.connection.poll_read(context, offer))? {
+            (Ok(taken), stamp) => Some((taken, stamp)),
+            (Err(bytes), stamp) => {
+                (self.stamp, self.reads) = (stamp, self.reads.saturating_add(1));
+                self.hold(bytes);
+                None
+            }
+        }))
     }
 
     /// Whether all that has been read has also been handed over.

@@ -13,6 +13,8 @@ use crate::engine::monitor;
 const PAUSE: Duration = Duration::from_millis(1);
 /// At most one message in so many may have shared a read, or have needed several.
 const ONE_IN: u64 = 10_000;
+/// Among fewer, the first shared read alone could move a percentile.
+const MIN_MESSAGES: u64 = 1000;
 
 #[derive(Clone, Copy)]
 struct Counts {
@@ -37,6 +39,6 @@ pub(super) fn note(came_alone: bool) {
     let Some(Counts { messages, not_alone }) = COUNTS.get() else { return };
     let (messages, not_alone) = (messages + 1, not_alone + u64::from(!came_alone));
     COUNTS.set(Some(Counts { messages, not_alone }));
-    let may_pause = (not_alone + 1) * ONE_IN <= messages;
+    let may_pause = messages >= MIN_MESSAGES && not_alone * ONE_IN <= messages;
     monitor::set_read_pause(if may_pause { PAUSE } else { Duration::ZERO });
 }

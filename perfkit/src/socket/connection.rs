@@ -26,7 +26,7 @@ use crate::{Failure, Message, Receipt, Request, Result, WebSocket, lock};
 pub struct Socket(Transport);
 
 enum Transport {
-    WebSocket(Writer),
+    WebSocket { writer: Writer, at_boundary: bool },
     Events(EventReader),
 }
 
@@ -93,15 +93,29 @@ impl Writer {
             .await
     }
 
+    /// `at_boundary` says whether tungstenite is between messages, with nothing left to do.
     #[inline]
-    fn poll_receive(&self, context: &mut Context<'_>) -> Poll<Result<(Message, Stamp), Failure>> {
+    fn poll_receive(
+        &self,
+        context: &mut Context<'_>,
+        at_boundary: &mut bool,
+    ) -> Poll<Result<(Message, Stamp), Failure>> {
         let mut socket = lock(&self.0.socket);
+        if *at_boundary {
+            let offered = ready!(socket.get_mut().poll_offer(context, websocket::lone_message));
+            if let Some(lone) = offered.map_err(|error| Failure::broken(&error))? {
+                batching::note(true);
+                return Poll::Ready(Ok(lone));
+            }
+            *at_boundary = false;
+        }
         loop {
             let message = ready!(socket.poll_next_unpin(context)).transpose().map_err(broken)?;
             let stream = socket.get_mut();
             batching::note(stream.take_reads() == 1 && stream.is_drained());
             return Poll::Ready(match message {
                 Some(message @ (Message::Text(_) | Message::Binary(_))) => {
+                    *at_boundary = stream.is_drained();
                     Ok((message, stream.stamp()))
                 }
                 Some(Message::Close(Some(frame))) => {
@@ -130,12 +144,11 @@ impl Socket {
         rendered: Rendered,
     ) -> Result<Self, Failure> {
         Ok(Self(if request.is_websocket() {
-            let socket = websocket::open(request, rendered).await?.into();
-            Transport::WebSocket(Writer(Arc::new(SharedWebSocket {
-                socket,
-                turns: 0.into(),
-                cut_by_generator: false.into(),
-            })))
+            let socket = websocket::open(request, rendered).await?;
+            let at_boundary = socket.get_ref().is_drained();
+            let (socket, turns, cut_by_generator) = (socket.into(), 0.into(), false.into());
+            let writer = Writer(Arc::new(SharedWebSocket { socket, turns, cut_by_generator }));
+            Transport::WebSocket { writer, at_boundary }
         } else {
             Transport::Events(EventReader::open(client, request, rendered).await?)
         }))
@@ -143,7 +156,7 @@ impl Socket {
 
     pub(super) fn writer(&self) -> Option<&Writer> {
         match &self.0 {
-            Transport::WebSocket(writer) => Some(writer),
+            Transport::WebSocket { writer, .. } => Some(writer),
             Transport::Events(_) => None,
         }
     }
@@ -166,8 +179,8 @@ impl Socket {
         context: &mut Context<'_>,
     ) -> Poll<Result<(Message, Receipt), Failure>> {
         let (message, stamp) = match &mut self.0 {
-            Transport::WebSocket(writer) => {
-                ready!(writer.poll_receive(context)).inspect_err(|failure| {
+            Transport::WebSocket { writer, at_boundary } => {
+                ready!(writer.poll_receive(context, at_boundary)).inspect_err(|failure| {
                     writer.0.cut_by_generator.store(failure.generator_caused, Relaxed);
                 })?
             }

@@ -1,6 +1,7 @@
 //! The one loop that listens to a socket.
 
 use std::future::poll_fn;
+use std::pin::pin;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
@@ -61,7 +62,7 @@ impl Socket {
 
     pub(super) async fn send_all(&self, messages: Vec<Message>) -> Result<(), Failure> {
         for message in messages {
-            let sent = Deadline::after(PATIENCE).limit(self.send(message)).await;
+            let sent = Deadline::after(PATIENCE).limit(pin!(self.send(message))).await;
             sent.ok_or_else(|| Failure::disconnected("the server stopped reading"))??;
         }
         Ok(())
@@ -74,6 +75,6 @@ impl Socket {
                 self.until_closed().await;
             }
         };
-        Deadline::after(PATIENCE).limit(handshake).await;
+        Deadline::after(PATIENCE).limit(pin!(handshake)).await;
     }
 }

@@ -1,5 +1,6 @@
 //! One subscriber of a fan-out: it opens, joins, and then reports what it receives.
 
+use std::pin::pin;
 use std::task::{Context, Poll, ready};
 
 use memchr::memmem;
@@ -49,7 +50,7 @@ impl<'a> Subscriber<'a> {
     /// Connects and joins, within the group's deadline.
     pub async fn open(&mut self, client: &HttpClient) -> Result<Socket, Failure> {
         let (group, mut awaiting) = (self.group, Awaiting::default());
-        let opened = group.deadline.limit(self.open_and_join(client, &mut awaiting)).await;
+        let opened = group.deadline.limit(pin!(self.open_and_join(client, &mut awaiting))).await;
         let socket = opened.ok_or_else(|| {
             let mut message = format!("not ready within {}", show_duration(group.patience));
             if let Some(text) = awaiting.text {
@@ -77,7 +78,7 @@ impl<'a> Subscriber<'a> {
         awaiting: &mut Awaiting<'a>,
     ) -> Result<Socket, Failure> {
         let subscription = &self.group.subscription;
-        let open = async {
+        let open = async || {
             let rendered = self.with_scope(|scope| subscription.request.render(scope))?;
             Socket::open_with(client, &subscription.request, rendered).await
         };
@@ -85,7 +86,7 @@ impl<'a> Subscriber<'a> {
         for step in &subscription.opening {
             let text = match step {
                 Opening::Send(frame) => {
-                    socket.send(self.render(frame)?).await?;
+                    Box::pin(socket.send(self.render(frame)?)).await?;
                     continue;
                 }
                 Opening::Await(text) => awaiting.text.insert(text).as_bytes(),
@@ -94,7 +95,7 @@ impl<'a> Subscriber<'a> {
                 let ((message, _), mut replies) = (socket.receive().await?, Vec::new());
                 let frame = awaiting.last_frame.insert(message).clone().into_data();
                 self.reply(&frame, &mut replies)?;
-                socket.send_all(replies).await?;
+                Box::pin(socket.send_all(replies)).await?;
                 if memmem::find(&frame, text).is_some() {
                     break;
                 }

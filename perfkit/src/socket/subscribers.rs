@@ -111,6 +111,8 @@ impl Connected {
             let (index, writer) = ready.map_err(crate::refusal)?;
             connected.writers[index] = writer;
         }
+        // The handshakes took more memory than the open sockets do.
+        crate::sys::process::release_memory();
         Ok(connected)
     }
 
@@ -206,13 +208,13 @@ impl SubscriberGroup {
     }
 
     /// Does a handshake when there are few enough others, and never after the deadline.
-    pub async fn in_turn<T>(&self, handshake: impl Future<Output = T>) -> T {
+    pub async fn in_turn<T>(&self, handshake: impl AsyncFnOnce() -> T) -> T {
         let turn = self.handshakes.acquire().await;
         if self.deadline.has_passed() {
             std::future::pending().await
         }
         // Boxed, so that the many that wait for their turn are small.
-        let mut handshake = Box::pin(handshake);
+        let mut handshake = Box::pin(handshake());
         if let Ok(opened) = tokio::time::timeout(self.longest_turn, &mut handshake).await {
             return opened;
         }

@@ -138,7 +138,9 @@ impl RawSocket {
         message.msg_control = (&raw mut control).cast();
         message.msg_controllen = size_of::<Control>() as _;
         // SAFETY: `message` points to `buffer` and `control`, with their sizes, and both outlive the call.
-        let size = unsafe { libc::recvmsg(self.0.as_raw_fd(), &raw mut message, 0) };
+        // libc's own wrapper also makes the call a cancellation point, at a cost of 2% of a read.
+        let size =
+            unsafe { libc::syscall(libc::SYS_recvmsg, self.0.as_raw_fd(), &raw mut message, 0) };
         let size = usize::try_from(size).map_err(|_| io::Error::last_os_error())?;
         let Control { header, time } = control;
         let stamped =

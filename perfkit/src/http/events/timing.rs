@@ -1,6 +1,7 @@
 //! Reads a streamed response to its end, and records `first-event` and `event-gap`.
 
 use std::future::poll_fn;
+use std::pin::pin;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
@@ -157,7 +158,7 @@ impl Reading<'_> {
         next: impl Future<Output = Result<T, Failure>>,
     ) -> Result<T, Failure> {
         let Some((deadline, idle)) = deadline.zip(self.events.idle) else { return next.await };
-        deadline.limit(next).await.ok_or_else(|| {
+        deadline.limit(pin!(next)).await.ok_or_else(|| {
             Failure::new(Class::Timeout, format_args!("no event for {}", show_duration(idle)))
         })?
     }
