@@ -195,6 +195,11 @@ impl Ledger {
         }
     }
 
+    /// Says that the generator's lag in sending a publication has grown to this.
+    pub fn delay(&mut self, id: &[u8], lag: u64) {
+        self.open.get_mut(id).into_iter().for_each(|open| open.account.sent.lag = lag);
+    }
+
     pub fn reply(&mut self, id: &[u8], reply: Reply, at: u64) {
         let Some(Open { account, .. }) = self.open.get_mut(id) else { return };
         account.reply = reply;

@@ -138,6 +138,7 @@ impl LedgerRunner {
                 self.load = Some(load);
             }
             Event::Publish(id, audience, sent) => self.ledger.publish(&id, audience, sent),
+            Event::Delay(id, lag) => self.ledger.delay(&id, lag),
             Event::Reply(id, reply, at) => self.ledger.reply(&id, reply, time(at)),
             Event::Receive(recipient, id, receipt) => self.enter(recipient, &id, receipt),
             Event::Close => self.closing_since = Some(Instant::now()),
@@ -271,6 +272,10 @@ impl Companion for TrackerCompanion {
             load.recorder().write(Entry::Gate { code: code.to_owned(), holds: holds.to_owned() });
         }
         Ok(())
+    }
+
+    fn times_test_thread(&self) -> bool {
+        !self.runners.is_empty()
     }
 
     fn tick(&mut self) {

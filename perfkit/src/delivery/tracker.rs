@@ -1,6 +1,8 @@
 //! The tracker, as publishers and receivers on any thread see it.
 
 use std::collections::BTreeSet;
+use std::future::poll_fn;
+use std::pin::pin;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Arc, Mutex, OnceLock};
@@ -11,6 +13,7 @@ use rustc_hash::FxHashMap;
 use super::ledger::{Reply, Sent};
 use super::runner::{PartialLast, Status};
 use super::{Presence, Receipt};
+use crate::engine::monitor::Lag;
 use crate::engine::{IdPrefix, LoadContext};
 use crate::{Arrival, Failure, lock};
 
@@ -67,6 +70,7 @@ pub(super) enum Event {
     Presence(u32, Presence, Instant),
     Begin(Arc<LoadContext>),
     Publish(Arc<[u8]>, Arc<[u32]>, Sent),
+    Delay(Arc<[u8]>, u64),
     Reply(Arc<[u8]>, Reply, Instant),
     Receive(u32, Box<[u8]>, Receipt),
     Close,
@@ -220,6 +224,20 @@ impl Publication {
     /// The server refused it, so nobody may receive it.
     pub fn refused(mut self) {
         self.reply = Reply::Rejected;
+    }
+
+    /// Runs the request that publishes. Whatever the generator adds to `lag` while that is under
+    /// way, as when it waits for a descriptor, is in the deliveries' time too.
+    pub(crate) async fn send<T>(&self, lag: &Lag, request: impl Future<Output = T>) -> T {
+        let (mut request, mut told) = (pin!(request), lag.total());
+        poll_fn(|context| {
+            let polled = request.as_mut().poll(context);
+            if polled.is_pending() && std::mem::replace(&mut told, lag.total()) != told {
+                self.tracker.tell_all(|| Event::Delay(self.id.clone(), told));
+            }
+            polled
+        })
+        .await
     }
 
     /// Takes the reply from how the publishing request ended.

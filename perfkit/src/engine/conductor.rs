@@ -30,6 +30,9 @@ const LINGER: Duration = Duration::from_secs(1);
 pub(crate) trait Companion {
     fn begin(&mut self, load: &Arc<LoadContext>) -> Result<()>;
 
+    /// Whether, once it has begun, it times what the test's own thread receives.
+    fn times_test_thread(&self) -> bool;
+
     /// Called on the test's thread, some tens of times a second.
     fn tick(&mut self);
 
@@ -125,11 +128,12 @@ impl ReadyLoad {
         });
         began(load.number);
         self.companions.iter_mut().try_for_each(|companion| companion.begin(&load))?;
+        let is_timing = self.companions.iter().any(|companion| companion.times_test_thread());
         let mut conductor = Conductor {
             load: load.clone(),
             companions: self.companions,
             cut_at: None,
-            monitor: StallMonitor::start(),
+            monitor: if is_timing { StallMonitor::start() } else { StallMonitor::start_slow() },
         };
         self.go.send_replace(Some(load.clone()));
         let end = conductor.see_through(self.thread_ends, self.threads).await;

@@ -12,7 +12,8 @@ use crate::report::units::nanos;
 use crate::sys;
 
 const BEAT: Duration = Duration::from_millis(5);
-const BEATS_PER_HAND_OVER: u64 = 5;
+/// Samples are handed to the recorder after so many beats.
+const BEATS_PER_HAND_OVER: u32 = 5;
 /// How late tokio's timer may be on a thread that is not held up.
 const TIMER_SLACK: Duration = Duration::from_millis(2);
 /// Stalls of this length or more are reported.
@@ -119,7 +120,9 @@ pub(crate) fn set_read_pause(pause: Duration) {
 /// The heartbeat of one thread during one load. It also reads how busy the thread is.
 pub(crate) struct StallMonitor {
     next: Instant,
-    beats: u64,
+    beats: u32,
+    /// The number of beats that pass in one wait.
+    stride: u32,
     began: CpuReading,
     recent: CpuReading,
     recently_busy: f64,
@@ -145,13 +148,21 @@ impl StallMonitor {
     pub fn start() -> Self {
         let now = CpuReading::now();
         let mut monitor =
-            Self { next: now.at, beats: 0, began: now, recent: now, recently_busy: 0.0 };
+            Self { next: now.at, beats: 0, stride: 1, began: now, recent: now, recently_busy: 0.0 };
         monitor.schedule(now.at);
         monitor
     }
 
+    /// For a thread that times nothing itself. It wakes only to hand over, since each of its
+    /// wake-ups can delay a thread that sends on the same core.
+    pub fn start_slow() -> Self {
+        let mut monitor = Self::start();
+        monitor.stride = BEATS_PER_HAND_OVER;
+        monitor
+    }
+
     fn schedule(&mut self, now: Instant) {
-        self.next = now + BEAT;
+        self.next = now + BEAT * self.stride;
         THREAD.with(|thread| {
             let lateness = thread.lateness(now);
             thread.stalled.update(|stalled| stalled + nanos(lateness));
@@ -168,7 +179,7 @@ impl StallMonitor {
         let now = Instant::now();
         let late = now - self.next;
         self.schedule(now);
-        self.beats += 1;
+        self.beats = (self.beats + self.stride) % BEATS_PER_HAND_OVER;
         if let Some(load) = load
             && late >= REPORTED_STALL
             && now > load.start + load.plan.shape.warmup()
@@ -184,7 +195,7 @@ impl StallMonitor {
     /// Whether this is one of the beats at which to hand samples to the recorder. Waking its
     /// thread at every beat would cost more than the samples do.
     pub fn is_time_to_hand_over(&self) -> bool {
-        self.beats.is_multiple_of(BEATS_PER_HAND_OVER)
+        self.beats == 0
     }
 
     /// Leaves the thread's work so far out of [`busy`](Self::busy).

@@ -124,6 +124,15 @@ impl Incoming {
         }
     }
 
+    /// If the request waited for a descriptor while the server answered nothing, it would not have
+    /// been answered any sooner than that. Call this once, when the time of interest has ended.
+    #[inline]
+    pub fn charge_silence_to_server(&self, caller: &Caller<'_>) {
+        if let Self::Http1(Lease { earliest_end: Some(earliest), .. }, _) = self {
+            caller.lag.remove(since(self.stamp().at, *earliest));
+        }
+    }
+
     /// Reads the rest of the response, and gives it if it is wanted.
     #[inline]
     pub async fn read_to_end(
@@ -138,9 +147,7 @@ impl Incoming {
         let stamp = self.stamp();
         caller.end_at(stamp);
         caller.traffic.received += intake.body.size;
-        if let Self::Http1(Lease { earliest_end: Some(earliest), .. }, _) = self {
-            caller.lag.remove(since(stamp.at, *earliest));
-        }
+        self.charge_silence_to_server(caller);
         if !intake.request.prebuilt().closes_connection {
             self.release();
         }

@@ -167,6 +167,9 @@ impl Lease {
                 caller.lag.skip_stalls(now);
                 self.earliest_end = Some(now + silence);
                 self.take_idle(is_idempotent);
+                if !self.pool.http1.borrow().shared.is_empty() {
+                    scarcity.wake_next();
+                }
                 if self.pooled.is_some() {
                     break;
                 }

@@ -52,6 +52,13 @@ impl Scarcity {
         }
     }
 
+    /// Lets the next in the queue take a connection that is idle already.
+    pub fn wake_next(&self) {
+        if self.has_queue() {
+            self.freed.notify_one();
+        }
+    }
+
     /// Whether a connection beside the caller's own attempt is in use, and so will come free.
     pub fn is_worth_waiting(&self) -> bool {
         self.in_use.get() > 1

@@ -196,10 +196,13 @@ impl Step for Generated {
         user: &mut User,
     ) -> Result<(), Failure> {
         let publication = self.publish.as_ref().and_then(|publish| publish(&user.arrival));
-        let response = user
-            .exchange(&request, rendered, self.on_answer.is_some())
-            .await
-            .map(Option::unwrap_or_default);
+        let lag = user.lag.clone();
+        let exchange = user.exchange(&request, rendered, self.on_answer.is_some());
+        let response = match &publication {
+            Some(publication) => publication.send(&lag, exchange).await,
+            None => exchange.await,
+        };
+        let response = response.map(Option::unwrap_or_default);
         let seen =
             self.on_answer.as_ref().map_or(Ok(()), |see| see(&user.arrival, response.as_deref()));
         let sent = match publication {

@@ -113,20 +113,24 @@ impl Connection {
     ) -> Poll<io::Result<T>> {
         BUFFERS.with_borrow_mut(|Buffers { received, decrypted }| {
             let Self { socket, stamper, tls } = self;
+            let mut stamp_of = |read: &Received| {
+                stamper.stamp(read, read.size < READ_SIZE, || socket.packets_out_of_order())
+            };
             let Some(tls) = tls else {
-                let Received { size, age } = ready!(read(socket, context, received))?;
-                let stamp = stamper.stamp(size, age, size < READ_SIZE);
-                return Poll::Ready(Ok(take(&received[..size], stamp)));
+                let read = ready!(read(socket, context, received))?;
+                return Poll::Ready(Ok(take(&received[..read.size], stamp_of(&read))));
             };
             decrypted.clear();
             tls.drain(decrypted)?;
             let mut stamp = None;
             while decrypted.is_empty() && !tls.closed {
-                let Received { size, age } = ready!(read(socket, context, received))?;
-                let is_last = tls.decrypt(&received[..size], decrypted)?;
-                stamp = Some(stamper.stamp(size, age, size < READ_SIZE).for_byte(is_last));
-                // The server may have asked for new keys, which takes a reply.
-                let _ = tls.poll_flush(socket, &mut Context::from_waker(Waker::noop()));
+                let read = ready!(read(socket, context, received))?;
+                // Taken first, since the stamp's age is from the moment of the read.
+                let of_read = stamp_of(&read);
+                stamp = Some(of_read.for_byte(tls.decrypt(&received[..read.size], decrypted)?));
+                // The server may have asked for new keys, which takes a reply. Waiting for room
+                // here would take the place of a writer that is waiting.
+                let _ = tls.flush_with(|bytes| socket.write_now(bytes));
             }
             let stamp = stamp.unwrap_or_else(|| Stamp::noticed(Instant::now()));
             Poll::Ready(Ok(take(decrypted, stamp)))
@@ -209,28 +213,31 @@ impl Tls {
         socket: &RawSocket,
         context: &mut Context<'_>,
     ) -> Poll<io::Result<()>> {
-        while self.session.wants_write() {
-            match self.session.write_tls(&mut Writer { socket, context }) {
-                Err(error) if error.kind() == io::ErrorKind::WouldBlock => return Poll::Pending,
-                written => drop(written?),
-            }
+        let write = |bytes: &[u8]| match socket.poll_write(context, bytes) {
+            Poll::Ready(written) => written,
+            Poll::Pending => Err(io::ErrorKind::WouldBlock.into()),
+        };
+        match self.flush_with(write) {
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => Poll::Pending,
+            flushed => Poll::Ready(flushed),
         }
-        Poll::Ready(Ok(()))
+    }
+
+    fn flush_with(&mut self, write: impl FnMut(&[u8]) -> io::Result<usize>) -> io::Result<()> {
+        let mut writer = Writer(write);
+        while self.session.wants_write() {
+            self.session.write_tls(&mut writer)?;
+        }
+        Ok(())
     }
 }
 
-/// A socket as the blocking writer that rustls takes.
-struct Writer<'a, 'b> {
-    socket: &'a RawSocket,
-    context: &'a mut Context<'b>,
-}
+/// A function as the writer that rustls takes.
+struct Writer<F>(F);
 
-impl Write for Writer<'_, '_> {
+impl<F: FnMut(&[u8]) -> io::Result<usize>> Write for Writer<F> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        match self.socket.poll_write(self.context, bytes) {
-            Poll::Ready(written) => written,
-            Poll::Pending => Err(io::ErrorKind::WouldBlock.into()),
-        }
+        self.0(bytes)
     }
 
     fn flush(&mut self) -> io::Result<()> {

@@ -4,9 +4,12 @@ use std::time::{Duration, Instant};
 
 use crate::engine::monitor;
 use crate::recorder::since;
+use crate::sys::Received;
 
 /// A socket with this much unread may have closed its window, and so held the server up.
 const MAY_HAVE_BEEN_FULL: usize = 16 << 10;
+/// Bytes that are this much older than their thread's last look at its sockets are suspect.
+const SUSPECT: Duration = Duration::from_micros(250);
 
 /// The time at which a byte reached its socket, or an upper bound for it.
 #[derive(Clone, Copy, Debug)]
@@ -40,38 +43,57 @@ impl Stamp {
 
 /// Stamps the reads of one socket.
 pub(super) struct Stamper {
-    /// When a read last emptied the socket.
+    /// Whatever is in the socket came after this.
     emptied_at: Instant,
     /// For how long the server may have had to wait for room in the socket, in nanoseconds.
     held_up: u64,
     /// The time up to which that has been counted.
     counted_until: Instant,
+    out_of_order: Option<u32>,
 }
 
 impl Stamper {
     pub fn new(opened_at: Instant) -> Self {
-        Self { emptied_at: opened_at, held_up: 0, counted_until: opened_at }
+        Self { emptied_at: opened_at, held_up: 0, counted_until: opened_at, out_of_order: Some(0) }
     }
 
-    /// Stamps a read of `size` bytes that has just been made, and whose last byte is `age` old.
+    /// Stamps a read that has just been made. `out_of_order` asks the kernel for its count of
+    /// packets that came out of order.
     #[inline]
-    pub fn stamp(&mut self, size: usize, age: Option<Duration>, emptied: bool) -> Stamp {
-        let now = Instant::now();
-        let earliest = monitor::caught_up().map_or(self.emptied_at, |at| at.max(self.emptied_at));
+    pub fn stamp(
+        &mut self,
+        &Received { size, age, is_closing }: &Received,
+        emptied: bool,
+        out_of_order: impl FnOnce() -> Option<u32>,
+    ) -> Stamp {
+        let (now, caught_up) = (Instant::now(), monitor::caught_up());
+        let earliest = caught_up.map_or(self.emptied_at, |at| at.max(self.emptied_at));
         // The age was taken on the wall clock, which may have jumped since the bytes came.
-        let stamped = age.and_then(|age| now.checked_sub(age)).map(|at| at.max(self.emptied_at));
+        let mut stamped =
+            age.and_then(|age| now.checked_sub(age)).map(|at| at.max(self.emptied_at));
+        // Bytes that overtook a lost packet keep their own stamp, though they could not be read
+        // until it was sent again.
+        if stamped.is_some_and(|at| at < earliest && earliest - at > SUSPECT) {
+            let count = out_of_order();
+            stamped.take_if(|_| {
+                std::mem::replace(&mut self.out_of_order, count)
+                    .zip(count)
+                    .is_some_and(|(before, now)| before != now)
+            });
+        }
         let at = stamped.unwrap_or(now);
         if self.held_up > 0 {
             // A server that had been waiting for room would have sent at once.
             self.held_up = self.held_up.saturating_sub(since(self.counted_until, at));
         }
-        let stamp = Stamp { at, lag: self.held_up, earliest }.for_byte(stamped.is_some());
+        let stamp =
+            Stamp { at, lag: self.held_up, earliest }.for_byte(stamped.is_some() && !is_closing);
         if size >= MAY_HAVE_BEEN_FULL {
             self.held_up += since(stamped.unwrap_or(earliest).max(self.counted_until), now);
         }
         self.counted_until = now;
         if emptied {
-            self.emptied_at = now;
+            self.emptied_at = at;
         }
         stamp
     }
@@ -88,9 +110,30 @@ mod tests {
         Stamper::new(Instant::now() - SECOND * seconds)
     }
 
+    impl Stamper {
+        fn read(&mut self, size: usize, age: Option<Duration>) -> Stamp {
+            self.stamp(&Received { size, age, is_closing: false }, true, || Some(0))
+        }
+    }
+
+    #[test]
+    fn the_close_of_a_connection_may_have_replaced_the_stamp() {
+        let read = Received { size: 100, age: Some(SECOND), is_closing: true };
+        assert!(opened_seconds_ago(5).stamp(&read, true, || Some(0)).lag >= 4 * SECOND_NS);
+    }
+
+    #[test]
+    fn bytes_that_overtook_a_lost_packet_are_not_timed_by_their_own_arrival() {
+        let runtime = crate::engine::ThreadRole::Test.runtime().unwrap();
+        runtime.block_on(async { tokio::time::sleep(Duration::from_millis(50)).await });
+        let read = Received { size: 100, age: Some(SECOND * 60), is_closing: false };
+        let age = |count| opened_seconds_ago(61).stamp(&read, true, || Some(count)).at.elapsed();
+        assert!(age(0) >= SECOND * 60 && age(1) < SECOND * 30);
+    }
+
     #[test]
     fn only_the_last_byte_of_a_read_is_free_of_lag() {
-        let stamp = opened_seconds_ago(5).stamp(100, Some(SECOND * 2), true);
+        let stamp = opened_seconds_ago(5).read(100, Some(SECOND * 2));
         assert!(stamp.at.elapsed() >= SECOND * 2);
         assert_eq!(stamp.lag, 0);
         assert!(stamp.for_earlier_bytes().lag >= 3 * SECOND_NS);
@@ -98,22 +141,22 @@ mod tests {
 
     #[test]
     fn a_read_without_a_stamp_may_have_waited_since_the_socket_was_empty() {
-        assert!(opened_seconds_ago(5).stamp(100, None, true).lag >= 5 * SECOND_NS);
+        assert!(opened_seconds_ago(5).read(100, None).lag >= 5 * SECOND_NS);
     }
 
     #[test]
     fn a_stamp_is_never_older_than_the_last_time_that_the_socket_was_empty() {
         let mut stamper = opened_seconds_ago(5);
         let opened_at = stamper.emptied_at;
-        assert_eq!(stamper.stamp(100, Some(SECOND * 8), true).at, opened_at);
+        assert_eq!(stamper.read(100, Some(SECOND * 8)).at, opened_at);
     }
 
     #[test]
     fn what_follows_a_full_socket_was_held_up_by_as_long_as_it_lay_unread() {
         for (size, held_up) in [(100, false), (60_000, true)] {
             let mut stamper = opened_seconds_ago(9);
-            assert_eq!(stamper.stamp(size, Some(SECOND * 8), true).lag, 0);
-            let next = stamper.stamp(100, Some(Duration::ZERO), true);
+            assert_eq!(stamper.read(size, Some(SECOND * 8)).lag, 0);
+            let next = stamper.read(100, Some(Duration::ZERO));
             assert_eq!(next.lag > SECOND_NS, held_up);
         }
     }

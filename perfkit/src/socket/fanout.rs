@@ -266,7 +266,10 @@ impl Step for Fanout {
         match (draft?, &self.via) {
             (Draft::Request(rendered), Via::Http(request)) => {
                 let publication = room.audience.expect(&arrival, id);
-                publication.ended(user.exchange(request, Ok(rendered), false).await)
+                let lag = user.lag.clone();
+                let sent =
+                    publication.send(&lag, user.exchange(request, Ok(rendered), false)).await;
+                publication.ended(sent)
             }
             (Draft::Frame(frame), _) => {
                 let senders = self.publishers.as_ref().unwrap_or(&self.subscription).per_room;

@@ -23,6 +23,8 @@ pub(crate) struct Received {
     pub size: usize,
     /// How long ago the last of them arrived, if the kernel says.
     pub age: Option<Duration>,
+    /// Whether the peer has closed the connection since, which can replace the stamp with its own.
+    pub is_closing: bool,
 }
 
 pub(super) fn register(descriptor: OwnedFd, interest: Interest) -> io::Result<AsyncFd<OwnedFd>> {
@@ -109,7 +111,8 @@ impl RawSocket {
                     if received.as_ref().is_ok_and(|read| (1..buffer.len()).contains(&read.size)) {
                         readiness.clear_ready();
                     }
-                    return Poll::Ready(received);
+                    let is_closing = readiness.ready().is_read_closed();
+                    return Poll::Ready(received.map(|read| Received { is_closing, ..read }));
                 }
             }
         }
@@ -152,21 +155,43 @@ impl RawSocket {
         });
         Ok(Received {
             size,
+            is_closing: false,
             age: age.and_then(|age| age.try_into().ok()).map(Duration::from_nanos),
         })
     }
 
-    /// Writes as much as the socket takes.
+    /// How many packets have arrived out of order so far, if the kernel says.
+    #[expect(unsafe_code)]
+    pub fn packets_out_of_order(&self) -> Option<u32> {
+        /// `tcpi_rcv_ooopack` is the last of these words of Linux's `struct tcp_info`.
+        const WORDS: usize = 57;
+        let mut info = [0u32; WORDS];
+        let mut size = size_of_val(&info) as libc::socklen_t;
+        let (socket, room) = (self.0.as_raw_fd(), info.as_mut_ptr().cast());
+        // SAFETY: `room` points to `size` bytes, and the kernel writes no more than that.
+        let failed = unsafe {
+            libc::getsockopt(socket, libc::IPPROTO_TCP, libc::TCP_INFO, room, &raw mut size)
+        };
+        (failed == 0 && size as usize == size_of_val(&info)).then_some(info[WORDS - 1])
+    }
+
+    /// Writes as much as the socket takes at once.
+    #[inline]
+    pub fn write_now(&self, bytes: &[u8]) -> io::Result<usize> {
+        Ok(rustix::net::send(self.0.get_ref(), bytes, SendFlags::NOSIGNAL)?)
+    }
+
+    /// Writes as much as the socket takes, once it takes any.
     #[inline]
     pub fn poll_write(&self, context: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
-        let send = || Ok(rustix::net::send(self.0.get_ref(), bytes, SendFlags::NOSIGNAL)?);
         // There is nearly always room, so the runtime is only asked when there is none.
-        match send() {
-            Err::<_, io::Error>(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+        match self.write_now(bytes) {
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
             written => return Poll::Ready(written),
         }
         loop {
-            if let Ok(written) = ready!(self.0.poll_write_ready(context))?.try_io(|_| send()) {
+            let mut readiness = ready!(self.0.poll_write_ready(context))?;
+            if let Ok(written) = readiness.try_io(|_| self.write_now(bytes)) {
                 return Poll::Ready(written);
             }
         }

@@ -62,16 +62,11 @@ fn uvicorn_gives_no_errors_to_a_post_with_an_idempotency_key() {
     assert_eq!(ran.outcomes("all"), [300, 0, 0, 0]);
 }
 
-/// The limit is unknown until uvicorn first closes a connection, so one round may lose the race.
 #[test]
-fn uvicorn_never_gets_a_post_twice_and_resets_few_of_them() {
+fn uvicorn_gives_no_errors_to_a_post_and_never_gets_one_twice() {
     let ran = against_uvicorn(|uvicorn| uvicorn.post("/once/{{id}}").body("an order"));
-    let [ok, failed, ..] = ran.outcomes("all");
-    assert_eq!((ok + failed, ran.retries()), (300, 0));
-    assert!(failed <= USERS.into(), "{:#?}", ran.result.reasons);
-    for reason in &ran.result.reasons {
-        assert!(reason.code == "reset" && reason.message.contains("keep-alive"), "{reason:#?}");
-    }
+    ran.assert_passed();
+    assert_eq!((ran.outcomes("all"), ran.retries()), ([300, 0, 0, 0], 0));
 }
 
 const NGINX: &str = r#"

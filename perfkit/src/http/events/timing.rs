@@ -128,6 +128,7 @@ impl Reading<'_> {
             let mut incoming =
                 self.unless_idle(idle, client.send(rendered, &mut intake, caller)).await?;
             if self.request.accepts(intake.status) {
+                incoming.charge_silence_to_server(caller);
                 break (incoming, intake);
             }
             let response = incoming.read_to_end(&mut intake, caller).await?;

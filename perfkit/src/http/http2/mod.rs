@@ -3,6 +3,8 @@
 mod connection;
 mod transport;
 
+use std::future::poll_fn;
+use std::pin::Pin;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
@@ -11,8 +13,8 @@ use std::time::Instant;
 use bytes::Bytes;
 pub(super) use connection::Connections;
 use connection::{Http2Connection, takes_streams};
-use h2::client::SendRequest;
-use h2::{Reason, RecvStream};
+use h2::client::{ResponseFuture, SendRequest};
+use h2::{Reason, RecvStream, SendStream};
 use http::{HeaderName, HeaderValue};
 
 use super::client::Caller;
@@ -28,6 +30,8 @@ use crate::report::record::Class;
 
 /// A server that takes nothing on so many new connections is not just retiring old ones.
 const MAX_FRUITLESS: u32 = 3;
+/// A body that fits one frame is handed over whole.
+const SMALL_BODY: usize = 16 << 10;
 /// HTTP/2 forbids these (RFC 9113, 8.2.2).
 const HOP_BY_HOP: [&[u8]; 5] =
     [b"connection", b"keep-alive", b"proxy-connection", b"transfer-encoding", b"upgrade"];
@@ -56,8 +60,8 @@ impl ResponseStream {
         sink: &mut impl Sink,
     ) -> Poll<Result<(), Failure>> {
         let chunk = ready!(self.body.poll_data(context)).transpose().map_err(broken)?;
-        self.stamp = self.connection.latest_read.stamp_of(self.id);
         self.is_done = chunk.is_none() || self.body.is_end_stream();
+        self.stamp = self.connection.latest_read.stamp_of(self.id, self.is_done);
         if let Some(chunk) = chunk {
             sink.body(&chunk);
             // Dropping a stream that has ended gives its capacity back too.
@@ -100,23 +104,27 @@ impl Connections {
             if !was_open && connection.requests() > sender.borrow().current_max_send_streams() {
                 continue;
             }
-            let body = body(rendered.message(request));
+            let mut body = body(rendered.message(request));
             let sent = sender.borrow_mut().send_request(head(request, rendered)?, body.is_empty());
-            let (response, mut upload) = sent.map_err(broken)?;
-            if !body.is_empty() {
-                caller.traffic.sent += body.len() as u64;
-                upload.send_data(body, true).map_err(broken)?;
-            }
+            let (mut response, mut upload) = sent.map_err(broken)?;
+            let early = poll_fn(|context| {
+                poll_upload(&mut body, &mut upload, &mut response, caller, context)
+            })
+            .await;
             // The connection's task writes the request, so until it has run the time is ours.
             let_others_run().await;
             caller.lag.count_stalls(Instant::now());
             let id = upload.stream_id().as_u32();
-            match response.await {
+            let response = match early {
+                Some(early) => early,
+                None => response.await,
+            };
+            match response {
                 Ok(response) => {
                     let (head, body) = response.into_parts();
                     intake.begin(head.status.as_u16(), || head.headers);
                     caller.traffic.status = intake.status;
-                    let stamp = connection.latest_read.stamp_of(id);
+                    let stamp = connection.latest_read.stamp_of(id, false);
                     return Ok(ResponseStream { body, id, is_done: false, stamp, connection });
                 }
                 Err(error) if was_left_over(&error, &mut sender.borrow_mut()) => {
@@ -135,6 +143,41 @@ impl Connections {
         let message = format!("the server took no request on {MAX_FRUITLESS} new connections");
         Err(Failure::new(Class::Connect, message))
     }
+}
+
+/// Hands the body to h2 as flow control lets it go, so that only what can be written counts as
+/// sent. Gives the response, if that comes first.
+fn poll_upload(
+    body: &mut Bytes,
+    upload: &mut SendStream<Bytes>,
+    response: &mut ResponseFuture,
+    caller: &mut Caller<'_>,
+    context: &mut Context<'_>,
+) -> Poll<Option<Result<http::Response<RecvStream>, h2::Error>>> {
+    while !body.is_empty() {
+        caller.lag.count_stalls(Instant::now());
+        let early = Pin::new(&mut *response).poll(context);
+        upload.reserve_capacity(body.len());
+        let size = match &early {
+            // A server that accepts the request may go on reading while it responds.
+            Poll::Ready(Ok(response)) if response.status().is_success() => body.len(),
+            Poll::Ready(_) => 0,
+            Poll::Pending if body.len() <= SMALL_BODY => body.len(),
+            Poll::Pending if upload.capacity() > 0 => upload.capacity().min(body.len()),
+            Poll::Pending => match ready!(upload.poll_capacity(context)) {
+                Some(Ok(_)) => continue,
+                // The stream has been reset, and the response says why.
+                _ => break,
+            },
+        };
+        if size > 0 && upload.send_data(body.split_to(size), body.is_empty()).is_ok() {
+            caller.traffic.sent += size as u64;
+        }
+        if let Poll::Ready(response) = early {
+            return Poll::Ready(Some(response));
+        }
+    }
+    Poll::Ready(None)
 }
 
 /// A stream that is rejected on a connection that stays open is load shed, and so a failure.

@@ -12,18 +12,27 @@ use crate::lock;
 use crate::net::{Stamp, Stream};
 
 const FRAME_HEADER: usize = 9;
+const DATA: u8 = 0;
 
-/// The stamp of a connection's latest read, and the stream whose frame that read ended with.
+/// A connection's latest read.
 #[derive(Clone, Default)]
 pub(super) struct LatestRead(Arc<Mutex<Option<Read>>>);
 
-type Read = (Stamp, Option<u32>);
+#[derive(Clone, Copy)]
+struct Read {
+    stamp: Stamp,
+    /// The stream whose frame it ended with.
+    last_stream: Option<u32>,
+    data_frames: u32,
+}
 
 impl LatestRead {
-    /// The stamp of what this stream has just been given.
-    pub fn stamp_of(&self, stream: u32) -> Stamp {
+    /// The stamp of what this stream has just been given, which may be its end.
+    pub fn stamp_of(&self, stream: u32, is_end: bool) -> Stamp {
         match *lock(&self.0) {
-            Some((stamp, last)) => stamp.for_byte(last == Some(stream)),
+            Some(Read { stamp, last_stream, data_frames }) => {
+                stamp.for_byte(last_stream == Some(stream) && (is_end || data_frames <= 1))
+            }
             None => Stamp::noticed(Instant::now()),
         }
     }
@@ -35,6 +44,7 @@ struct FrameBoundaries {
     header: [u8; FRAME_HEADER],
     header_filled: usize,
     payload_left: usize,
+    data_frames: u32,
 }
 
 impl FrameBoundaries {
@@ -50,7 +60,8 @@ impl FrameBoundaries {
             (self.header_filled, bytes) = (start + part.len(), rest);
             self.header[start..self.header_filled].copy_from_slice(part);
             if self.header_filled == FRAME_HEADER {
-                let [a, b, c, ..] = self.header;
+                let [a, b, c, kind, ..] = self.header;
+                self.data_frames += u32::from(kind == DATA);
                 self.payload_left = u32::from_be_bytes([0, a, b, c]) as usize;
             }
         }
@@ -93,7 +104,11 @@ impl AsyncRead for Transport {
         ready!(Pin::new(&mut self.stream).poll_read(context, out))?;
         self.frames.pass(&out.filled()[before..]);
         if self.stream.is_drained() && out.filled().len() > before {
-            *lock(&self.latest.0) = Some((self.stream.stamp(), self.frames.last_stream()));
+            let (stamp, last_stream) = (self.stream.stamp(), self.frames.last_stream());
+            // A frame that the next read completes counts there too.
+            let unfinished = u32::from(self.frames.payload_left > 0);
+            let data_frames = std::mem::replace(&mut self.frames.data_frames, unfinished);
+            *lock(&self.latest.0) = Some(Read { stamp, last_stream, data_frames });
             self.unseen = true;
         }
         Poll::Ready(Ok(()))
