@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use clap::Args;
-use perfkit_report::compare::Tolerance;
+use perfkit_report::compare::{Criteria, FigureName, Tolerance};
 use perfkit_report::render::{history, html, markdown};
 use perfkit_report::store::History;
 use perfkit_report::text::printable;
@@ -82,6 +82,9 @@ pub struct Compare {
     /// How much worse a figure may get; 10%,1ms also lets any time grow by 1 ms
     #[arg(long, default_value = "10%")]
     tolerance: Tolerance,
+    /// A figure that gates in place of the default ones, such as 'p95 for GET /cart'; repeatable
+    #[arg(long = "gate", value_name = "FIGURE")]
+    gates: Vec<FigureName>,
     /// Print JSON
     #[arg(long, conflicts_with = "markdown")]
     json: bool,
@@ -103,7 +106,8 @@ pub fn names(list: Option<&str>) -> Vec<String> {
 impl Compare {
     pub fn run(self) -> Result<u8> {
         let (before, after) = (names(self.before.as_deref()), names(self.after.as_deref()));
-        let comparison = self.places.history().compare(&before, &after, self.tolerance)?;
+        let criteria = Criteria { tolerance: self.tolerance, gates: self.gates };
+        let comparison = self.places.history().compare(&before, &after, criteria)?;
         if let Some(file) = &self.html {
             std::fs::write(file, html::comparison(&comparison))
                 .with_context(|| format!("cannot write {}", file.display()))?;

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 use clap::Args;
-use perfkit_report::compare::{Snapshot, Tolerance, compare};
+use perfkit_report::compare::{Criteria, FigureName, Snapshot, Tolerance, compare};
 use perfkit_report::milestone::SignOff;
 use perfkit_report::render::{console, history};
 use perfkit_report::store::{PAGE, Run, RunFolder};
@@ -59,6 +59,9 @@ pub struct Required {
     /// How much worse than the baseline a figure may get; 10%,1ms also lets any time grow by 1 ms
     #[arg(long, default_value = "10%", requires = "baseline")]
     tolerance: Tolerance,
+    /// A figure that gates in place of the default ones, such as 'p95 for GET /cart'; repeatable
+    #[arg(long = "gate", value_name = "FIGURE", requires = "baseline")]
+    gates: Vec<FigureName>,
 }
 
 impl Required {
@@ -71,7 +74,8 @@ impl Required {
         let code = if missing { 1 } else { run.exit_code() };
         let Some(name) = self.baseline else { return Ok(code) };
         let baseline = self.run.places.history().snapshots(&[&name])?;
-        let comparison = compare(&baseline, &[Snapshot::of(stored)?], self.tolerance)?;
+        let criteria = Criteria { tolerance: self.tolerance, gates: self.gates };
+        let comparison = compare(&baseline, &[Snapshot::of(stored)?], criteria)?;
         anstream::print!("\n{}", history::against(&name, &comparison));
         // A failure outranks what cannot be told.
         let codes = [code, comparison.exit_code()];

@@ -1,12 +1,12 @@
-//! Counts how often `perfkit compare` is wrong on this machine, in about 3.6 minutes of real runs.
+//! Counts how often `perfkit compare` is wrong on this machine, in about 5 minutes of real runs.
 //!
 //! ```text
 //! cargo run --release -p perfkit --example calibrate -- target/calibration
 //! ```
 //!
-//! Each trial is three runs in turn: a baseline, the same server again, and one that is 20% slower.
-//! Several trials go on at once, so each is also the others' noisy neighbour. Given a folder that
-//! it filled before, it only counts again.
+//! Each trial is four runs in turn: a baseline, the same server again, one that is 20% slower, and
+//! one that takes five times as long for 3% of its requests. Several trials go on at once, so each
+//! is also the others' noisy neighbour. Given a folder that it filled before, it only counts again.
 
 use std::hint::black_box;
 use std::path::{Path, PathBuf};
@@ -15,13 +15,16 @@ use std::time::{Duration, Instant};
 use axum::extract::Path as Parameter;
 use axum::routing::get;
 use perfkit::prelude::*;
-use perfkit::report::compare::{Outcome, Snapshot, Tolerance, compare};
+use perfkit::report::compare::{Snapshot, Tolerance, compare};
 use perfkit::report::store::RunFolder;
 use perfkit::{Endpoint, Session};
 
-const SERVERS: [&str; 2] = ["waits", "computes"];
-/// Each run of a trial, and the server's work in it as a percentage of the baseline's.
-const RUNS: [(&str, u32); 3] = [("baseline", 100), ("unchanged", 100), ("slower", 120)];
+/// Each server, its rate, and the number of request names that share that rate.
+const SERVERS: [(&str, &str, u32); 2] = [("waits", "200/s", 10), ("computes", "50/s", 1)];
+/// Each run of a trial, the percentage of its requests that take more work, and their work as a
+/// percentage of the baseline's.
+const RUNS: [(&str, u32, u32); 4] =
+    [("baseline", 0, 100), ("unchanged", 0, 100), ("slower", 100, 120), ("slower-tail", 3, 500)];
 const AT_ONCE: usize = 5;
 const IN_TURN: usize = 7;
 
@@ -34,7 +37,8 @@ fn serve() -> Result<(tokio::runtime::Runtime, String)> {
     let start = Instant::now();
     compute(50_000_000);
     let rounds = Duration::from_millis(2).div_duration_f64(start.elapsed()) * 5e7;
-    let work = async move |Parameter((server, percent)): Parameter<(String, f64)>| {
+    let work = async move |Parameter((server, share, percent)): Parameter<(String, u32, f64)>| {
+        let percent = if fastrand::u32(..100) < share { percent } else { 100.0 };
         let wait = Duration::from_micros(fastrand::u64(5_000..15_000)).mul_f64(percent / 100.0);
         let _ = tokio::task::spawn_blocking(move || match server.as_str() {
             "waits" => std::thread::sleep(wait),
@@ -45,7 +49,7 @@ fn serve() -> Result<(tokio::runtime::Runtime, String)> {
     let runtime = tokio::runtime::Runtime::new()?;
     let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0"))?;
     let url = format!("http://{}", listener.local_addr()?);
-    let routes = axum::Router::new().route("/{server}/{percent}", get(work));
+    let routes = axum::Router::new().route("/{server}/{share}/{percent}", get(work));
     runtime.spawn(axum::serve(listener, routes).into_future());
     Ok((runtime, url))
 }
@@ -54,37 +58,39 @@ fn folder(root: &Path, server: &str, trial: usize, run: &str) -> PathBuf {
     root.join(format!("{server}-{trial}-{run}"))
 }
 
-fn trials(root: &Path, url: &str, server: &str, lane: usize) -> Result<()> {
+fn trials(root: &Path, url: &str, server: (&str, &'static str, u32), lane: usize) -> Result<()> {
+    let (server, rate, names) = server;
     for trial in lane * IN_TURN..(lane + 1) * IN_TURN {
-        for (run, percent) in RUNS {
-            let request = Endpoint::new(url).get(&format!("/{server}/{percent}")).named("work");
-            Session::open(Some(&folder(root, server, trial, run)), None, None)?
-                .run(server, async |t| {
-                    t.load(Profile::poisson("50/s").window("10s")).run(request).await
-                })?;
+        for (run, share, percent) in RUNS {
+            let request = || Endpoint::new(url).get(&format!("/{server}/{share}/{percent}"));
+            let mix = (0..names).fold(Mix::new(), |mix, name| {
+                mix.with(1, request().named(&format!("work {name}")))
+            });
+            Session::open(Some(&folder(root, server, trial, run)), None, None)?.run(
+                server,
+                async move |t| {
+                    t.load(Profile::poisson(rate).window("10s")).require("p99<1s").run(mix).await
+                },
+            )?;
         }
     }
     Ok(())
 }
 
-/// Prints a row of the table in `docs/comparing.md`.
-fn count(root: &Path, run: &str, each_side: usize) -> Result<()> {
-    let mut outcomes = Vec::new();
-    for server in SERVERS {
-        for trials in Vec::from_iter(0..AT_ONCE * IN_TURN).chunks_exact(each_side) {
-            let side = |run| -> perfkit::report::Result<Vec<_>> {
-                let folders = trials.iter().map(|trial| folder(root, server, *trial, run));
-                folders.map(|path| Snapshot::of(RunFolder::open(&path)?.load()?)).collect()
-            };
-            outcomes.push(compare(&side("baseline")?, &side(run)?, Tolerance::default())?.outcome);
-        }
+/// Prints a row of the table. Each comparison has so many runs before, and one after.
+fn count(root: &Path, server: &str, run: &str, baselines: usize) -> Result<()> {
+    let read =
+        |trial, run| Snapshot::of(RunFolder::open(&folder(root, server, trial, run))?.load()?);
+    let all = AT_ONCE * IN_TURN;
+    let old = (0..all).map(|trial| read(trial, "baseline")).collect::<Result<Vec<_>, _>>()?;
+    let mut codes = Vec::new();
+    for trial in 0..all {
+        let before: Vec<_> = (0..baselines).map(|n| old[(trial + n) % all].clone()).collect();
+        codes.push(compare(&before, &[read(trial, run)?], Tolerance::default())?.exit_code());
     }
-    let kinds = [Outcome::Regressed, Outcome::TooNoisy, Outcome::NoChange, Outcome::Improved];
-    let cells = kinds.map(|kind| {
-        let count = outcomes.iter().filter(|outcome| **outcome == kind).count();
-        format!("{count} ({:.0}%)", count as f64 * 100.0 / outcomes.len() as f64)
-    });
-    println!("| {each_side} | {run} | {} | {} |", outcomes.len(), cells.join(" | "));
+    let cells =
+        [1, 3, 0].map(|code| codes.iter().filter(|each| **each == code).count().to_string());
+    println!("| {server} | {run} | {baselines} and 1 | {} |", cells.join(" | "));
     Ok(())
 }
 
@@ -93,17 +99,18 @@ fn main() -> Result<()> {
     if !root.exists() {
         let (_server, url) = &serve()?;
         std::thread::scope(|scope| {
-            let lanes = SERVERS.iter().flat_map(|server| (0..AT_ONCE).map(move |n| (server, n)));
+            let lanes = SERVERS.iter().flat_map(|server| (0..AT_ONCE).map(move |n| (*server, n)));
             let lanes: Vec<_> = lanes
                 .map(|(server, n)| scope.spawn(move || trials(root, url, server, n)))
                 .collect();
             lanes.into_iter().try_for_each(|lane| lane.join().expect("a trial panicked"))
         })?;
     }
-    println!("| Runs a side | Code | Comparisons | Regressed | Too noisy | No change | Improved |");
-    println!("|--:|---|--:|--:|--:|--:|--:|");
-    for each_side in [1, 3] {
-        RUNS[1..].iter().try_for_each(|(run, _)| count(root, run, each_side))?;
+    println!("| Server | Code | Runs | Regressed | Too noisy | Green |\n|---|---|---|--:|--:|--:|");
+    for (server, ..) in SERVERS {
+        for (run, ..) in &RUNS[1..] {
+            [1, 3].into_iter().try_for_each(|baselines| count(root, server, run, baselines))?;
+        }
     }
     Ok(())
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::compare::{Comparison, Snapshot, Tolerance, compare, same_plan};
+use crate::compare::{Comparison, Criteria, Snapshot, compare, same_plan};
 use crate::error::refuse;
 use crate::judge::Verdict;
 use crate::record::FORMAT;
@@ -111,7 +111,7 @@ impl History {
         &self,
         before: &[String],
         after: &[String],
-        tolerance: Tolerance,
+        criteria: impl Into<Criteria>,
     ) -> Result<Comparison> {
         let after =
             if after.is_empty() { self.snapshots(&[LATEST]) } else { self.snapshots(after) }?;
@@ -119,7 +119,7 @@ impl History {
             Some(first) if before.is_empty() => vec![self.predecessor(&first.result)?],
             _ => self.snapshots(before)?,
         };
-        compare(&before, &after, tolerance)
+        compare(&before, &after, criteria)
     }
 
     fn predecessor(&self, run: &RunResult) -> Result<Snapshot> {

@@ -81,6 +81,22 @@ fn a_baseline_joins_the_required_targets_and_their_exit_code() {
 }
 
 #[test]
+fn users_name_the_figures_that_gate() {
+    let rig = Rig::new();
+    store(rig.dir.path(), "old", [100; 5]);
+    rig.expect("baseline main", 0, "main.json");
+    store(rig.dir.path(), "slow", [118; 5]);
+    let json = rig.expect("compare main --gate mean --json", 1, "mean of all went from");
+    let json: Value = serde_json::from_str(&json).unwrap();
+    let changes = json["tests"][0]["changes"].as_array().unwrap().iter();
+    let gating = changes.filter(|change| change["gates"] == true).map(|change| &change["metric"]);
+    assert_eq!(Vec::from_iter(gating), ["p99", "mean"]);
+    rig.expect("targets --baseline main --gate mean", 1, "mean of all went from");
+    rig.expect("compare main --gate maen", 2, "did you mean `mean`");
+    rig.expect("compare main --gate p99<1s", 2, "does not name a figure");
+}
+
+#[test]
 fn no_color_takes_the_colours_off() {
     let rig = Rig::new();
     store(rig.dir.path(), "old", [100; 5]);

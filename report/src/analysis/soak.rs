@@ -7,13 +7,14 @@ use serde::{Deserialize, Serialize};
 use super::{Flag, median, strain};
 use crate::judge::Spread;
 use crate::record::{ALL, DELIVERY, LoadRecord, Record, Resources, Tally};
+use crate::stats::Trend;
 use crate::units::{Quantity, show_duration, show_number};
 
 const SHORTEST: Duration = Duration::from_secs(10);
-const MOST_P95_GROWTH: f64 = 1.1;
+const MAX_P95_GROWTH: f64 = 1.1;
 /// Timers and schedulers move a p95 by this much on their own.
-const LEAST_P95_GROWTH_MS: f64 = 0.2;
-const MOST_DRIFT_POINTS: f64 = 5.0;
+const MIN_P95_GROWTH_MS: f64 = 0.2;
+const MAX_DRIFT_POINTS: f64 = 5.0;
 
 /// The two halves of a steady load.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -78,7 +79,7 @@ pub(super) fn of(record: &Record) -> Option<(Soak, Vec<Flag>)> {
         ("error-drift", "errors", first.error_percent, second.error_percent),
         ("throttle-drift", "429s", first.throttle_percent, second.throttle_percent),
     ] {
-        if (after - before).abs() > MOST_DRIFT_POINTS {
+        if (after - before).abs() > MAX_DRIFT_POINTS {
             let (before, after) = (show_number(before), show_number(after));
             let message =
                 format!("{what} went from {before}% in the first half to {after}% in the second");
@@ -92,8 +93,8 @@ pub(super) fn of(record: &Record) -> Option<(Soak, Vec<Flag>)> {
 fn growth(what: &str, blocks: &[Tally]) -> Option<Flag> {
     let (early, late) = blocks.split_at(blocks.len() / 2);
     let (before, after) = (Half::of(early).p95_ms?, Half::of(late).p95_ms?);
-    let grew = after > (before * MOST_P95_GROWTH).max(before + LEAST_P95_GROWTH_MS);
-    (grew && beyond_noise(early, late)).then(|| {
+    let grew = after > (before * MAX_P95_GROWTH).max(before + MIN_P95_GROWTH_MS);
+    (grew && p95_rises(blocks)).then(|| {
         let (before, after) = (Quantity::ms(before), Quantity::ms(after));
         Flag::new(
             "latency-growth",
@@ -102,35 +103,30 @@ fn growth(what: &str, blocks: &[Tally]) -> Option<Flag> {
     })
 }
 
-/// A rank-sum test on the slices' own p95s, at about one chance in a hundred. Ranks keep one
-/// hiccup from making a trend, or from hiding one.
-fn beyond_noise(early: &[Tally], late: &[Tally]) -> bool {
-    let [early, late] = [early, late].map(|half| half.iter().filter_map(p95).collect::<Vec<_>>());
-    let pairs = late.iter().flat_map(|late| early.iter().map(move |early| late.total_cmp(early)));
-    let lead: f64 = pairs.map(|order| f64::from(order as i8) / 2.0).sum();
-    let (m, n) = (early.len() as f64, late.len() as f64);
-    lead > 2.33 * (m * n * (m + n + 1.0) / 12.0).sqrt()
+/// Tests the median p95 of each stretch, so that one hiccup neither makes a trend nor hides one.
+fn p95_rises(blocks: &[Tally]) -> bool {
+    let logarithms: Vec<_> = blocks.iter().filter_map(p95).map(|ms| ms.max(1e-6).ln()).collect();
+    Trend::of(&logarithms, |stretch| median(stretch.iter().copied())).is_some_and(|t| t.rises())
 }
 
-/// Memory that is higher in each quarter than in the one before, and is not levelling off as a
-/// cache that fills does.
+/// Tests the lowest memory of each stretch, which is what a garbage collector could not free.
 fn leak(name: &str, resources: &Resources, load: &LoadRecord) -> Option<Flag> {
     let window = load.window();
-    let quarter = (window.end - window.start) / 4;
-    let typical = |index: u32| {
-        let span = window.start + quarter * index..window.start + quarter * (index + 1);
-        let readings = resources.readings.iter().filter(|usage| span.contains(&usage.at));
-        median(readings.map(|usage| usage.memory as f64))
-    };
-    let levels = [typical(0)?, typical(1)?, typical(2)?, typical(3)?];
-    let growth = levels[3] - levels[0];
-    let steadily = levels.windows(2).all(|pair| pair[1] - pair[0] > growth / 6.0);
-    (steadily && growth > (levels[0] * 0.02).max(f64::from(1 << 20))).then(|| {
-        let [from, to] = [levels[0], levels[3]].map(|bytes| Quantity::bytes(bytes as u64));
-        let hourly = Quantity::bytes((growth * 3600.0 / (quarter * 3).as_secs_f64()) as u64);
+    let readings = resources.readings.iter().filter(|usage| window.contains(&usage.at));
+    let memory: Vec<_> = readings.map(|usage| usage.memory as f64).collect();
+    let trend = Trend::of(&memory, |stretch| stretch.iter().copied().reduce(f64::min))?;
+    let Trend(troughs @ [first, .., last]) = trend;
+    let growth = last - first;
+    // A cache that fills has stopped growing by the second half.
+    let goes_on = last - troughs[troughs.len() / 2 - 1] > growth / 4.0;
+    (trend.rises() && goes_on && growth > (first * 0.02).max(f64::from(1 << 20))).then(|| {
+        let [from, to] = [first, last].map(|bytes| Quantity::bytes(bytes as u64));
+        let stretches = troughs.len() as u32;
+        let span = (window.end - window.start) / stretches * (stretches - 1);
+        let hourly = Quantity::bytes((growth * 3600.0 / span.as_secs_f64()) as u64);
         let message = format!(
-            "the {name}'s memory grew steadily from {from} to {to} in {}, which is {hourly} an hour",
-            show_duration(quarter * 3)
+            "the {name}'s lowest memory grew from {from} to {to} in {}, which is {hourly} an hour",
+            show_duration(Duration::from_secs(span.as_secs()))
         );
         Flag::new("memory-growth", message)
     })

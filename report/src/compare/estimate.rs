@@ -1,18 +1,20 @@
 //! One side's value of a figure, and how far the truth could be from it.
 
+use std::time::Duration;
+
 use super::snapshot::{Sliced, Window};
-use crate::record::{Histogram, Tally};
-use crate::rule::{Metric, Observed};
-use crate::stats::{fastest_bound, percentile_range, ratio_margin};
-use crate::units::{Quantity, Unit, millis};
+use crate::record::Tally;
+use crate::rule::{Evidence, Metric, Observed, Rule};
+use crate::stats::{Bootstrap, StandardError};
+use crate::units::{Quantity, Unit};
 
-/// The chance of being wrong that "no change" is allowed. Every figure must earn it by itself, so
-/// unlike a regression's it is not shared out among them.
-pub(super) const PLAIN: f64 = 0.05;
+/// The share of a window in each resampled block.
+const BLOCK: f64 = 0.25;
 
-/// How far the truth could be from a value. Infinite where that is unknown.
+/// How far the truth could be from a value for reasons other than chance, such as arrivals that
+/// were given up. Infinite where there is no bound.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Slack {
+pub(super) struct Bias {
     pub below: f64,
     pub above: f64,
 }
@@ -20,99 +22,119 @@ pub(super) struct Slack {
 /// A figure over all the runs of one side.
 pub(super) struct Estimate {
     pub value: Observed,
-    /// Going by what varied within the runs, at the chance that a regression is allowed.
-    pub strict: Slack,
-    /// The same, at the chance [`PLAIN`].
-    pub plain: Slack,
+    pub bias: Bias,
     /// The figure in each run.
     pub runs: Vec<f64>,
+    /// Its error within each run; `None` for a value that a run reads only once.
+    pub errors: Option<Vec<StandardError>>,
+}
+
+/// What is read from a series.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Reading<'a> {
+    Latency(Metric),
+    Rps,
+    /// The share of arrivals that did not succeed.
+    NotOk,
+    /// A count or share that a rule names.
+    Outcomes(&'a Rule),
+}
+
+impl Reading<'_> {
+    pub fn name(self) -> String {
+        match self {
+            Self::Latency(metric) | Self::Outcomes(&Rule { metric, .. }) => metric.to_string(),
+            Self::Rps => Metric::Rps.to_string(),
+            Self::NotOk => "not ok".to_owned(),
+        }
+    }
+
+    fn of(self, tally: &Tally, steady_s: f64) -> Option<Observed> {
+        let scheduled = tally.scheduled();
+        match self {
+            Self::Latency(metric) => metric.latency(&tally.latency, &tally.given_up),
+            Self::Rps => (steady_s > 0.0).then(|| {
+                Observed::exactly(Quantity::new(tally.ended as f64 / steady_s, Unit::PerSecond))
+            }),
+            Self::NotOk => (scheduled > 0)
+                .then(|| Observed::exactly(Quantity::share(scheduled - tally.ok, scheduled))),
+            Self::Outcomes(rule) => {
+                rule.observe(Evidence { tally, steady: Duration::ZERO, margin: Duration::ZERO })
+            }
+        }
+    }
+
+    fn is_a_count(self) -> bool {
+        matches!(self, Self::Outcomes(rule) if rule.limit.bound.unit == Unit::Count)
+    }
+}
+
+/// One series in one run.
+struct Run<'a> {
+    window: &'a Window,
+    series: &'a Sliced,
+    bootstrap: Option<Bootstrap<'a>>,
+}
+
+impl Run<'_> {
+    fn error(&self, reading: Reading<'_>) -> Option<StandardError> {
+        let (bootstrap, window) = (self.bootstrap.as_ref()?, self.window);
+        let seconds = |index| f64::from(window.seconds_in(index));
+        let value = |slice: &Tally| reading.of(slice, 0.0).map_or(0.0, |at| at.quantity.value);
+        let weighted = |slice: &Tally, weight: u64| (value(slice) * weight as f64, weight as f64);
+        match reading {
+            Reading::Latency(Metric::Percentile(percentile)) => bootstrap.percentile(percentile),
+            Reading::Latency(Metric::Mean) => bootstrap.ratio(|_, s| weighted(s, s.samples())),
+            Reading::Latency(_) => None,
+            Reading::Rps if window.plan.shape.is_closed() => {
+                bootstrap.ratio(|index, slice| (slice.ended as f64, seconds(index)))
+            }
+            // An open load's rate is planned, so only the share that succeeds is noise.
+            Reading::Rps => {
+                let offered = self.series.total.scheduled() as f64 / window.steady_s;
+                bootstrap.ratio(|_, slice| (slice.ok as f64 * offered, slice.scheduled() as f64))
+            }
+            _ if reading.is_a_count() => {
+                bootstrap.ratio(|at, s| (value(s) * f64::from(window.seconds), seconds(at)))
+            }
+            _ => bootstrap.ratio(|_, slice| weighted(slice, slice.scheduled())),
+        }
+    }
 }
 
 /// One series in each run of one side.
 pub(super) struct Sample<'a> {
-    runs: Vec<(&'a Window, &'a Sliced)>,
+    runs: Vec<Run<'a>>,
     pub total: Tally,
-}
-
-fn bad(tally: &Tally) -> u64 {
-    tally.scheduled() - tally.ok
-}
-
-fn read(metric: Metric, tally: &Tally, steady_s: f64) -> Option<Observed> {
-    match metric {
-        _ if metric.is_latency() => metric.latency(&tally.latency, &tally.given_up),
-        Metric::Rps => (steady_s > 0.0).then(|| {
-            Observed::exactly(Quantity::new(tally.ended as f64 / steady_s, Unit::PerSecond))
-        }),
-        _ => (tally.scheduled() > 0)
-            .then(|| Observed::exactly(Quantity::share(bad(tally), tally.scheduled()))),
-    }
 }
 
 impl<'a> Sample<'a> {
     /// The series of this name, if any of the windows has arrivals in it.
     pub fn of(name: &str, windows: &'a [Window]) -> Option<Self> {
-        let runs = windows.iter().filter_map(|window| Some((window, window.series.get(name)?)));
+        let runs = windows.iter().filter_map(|window| {
+            let series = window.series.get(name)?;
+            Some(Run { window, series, bootstrap: Bootstrap::new(&series.slices, BLOCK) })
+        });
         let (runs, mut total): (Vec<_>, _) = (runs.collect(), Tally::default());
-        runs.iter().for_each(|(_, series)| total.merge_outcomes(&series.total));
+        runs.iter().for_each(|run| total.merge_outcomes(&run.series.total));
         (total.scheduled() > 0).then_some(Self { runs, total })
     }
 
-    /// A latency metric, `rps`, or the share of arrivals that did not succeed.
-    pub fn estimate(&self, metric: Metric, tail: f64) -> Option<Estimate> {
-        let steady_s = self.runs.iter().map(|(window, _)| window.steady_s).sum();
-        let value = read(metric, &self.total, steady_s)?;
-        let runs =
-            self.runs.iter().filter_map(|(w, series)| read(metric, &series.total, w.steady_s));
-        let slack = |tail| {
-            let found = self.slack(metric, value.quantity.value, tail);
-            let (below, above) = found.unwrap_or((f64::INFINITY, f64::INFINITY));
-            Slack { below, above: if value.at_least { f64::INFINITY } else { above } }
-        };
-        let runs = runs.map(|observed| observed.quantity.value).collect();
-        Some(Estimate { value, strict: slack(tail), plain: slack(PLAIN), runs })
-    }
-
-    fn slack(&self, metric: Metric, value: f64, tail: f64) -> Option<(f64, f64)> {
-        let slices: Vec<_> = self.runs.iter().flat_map(|(_, series)| &series.slices).collect();
-        let margin = match metric {
-            Metric::Percentile(percentile) => {
-                let (low, high) = percentile_range(&self.total, &slices, percentile, tail)?;
-                let longest = read(Metric::Max, &self.total, 0.0)?.quantity.value;
-                return Some(((value - low).max(0.0), high.unwrap_or(longest) - value));
-            }
-            Metric::Min => return Some((0.0, (fastest_bound(&slices, tail)? - value).max(0.0))),
-            Metric::Mean => {
-                let ms = |slice: &Tally| (slice.latency.sum() + slice.given_up.sum()) as f64 / 1e6;
-                let times = [&self.total.latency, &self.total.given_up].map(Histogram::buckets);
-                let square = |&(top, n): &(u64, u64)| (millis(top) - value).powi(2) * n as f64;
-                let own =
-                    times.iter().flatten().map(square).sum::<f64>() / self.total.samples() as f64;
-                ratio_margin(slices.iter().map(|s| (ms(s), s.samples() as f64)), own, tail)?
-            }
-            Metric::Rps => self.throughput_margin(tail)? * value,
-            Metric::ErrorRate => {
-                let shares = slices.iter().map(|s| (bad(s) as f64, s.scheduled() as f64));
-                let share = value / 100.0;
-                ratio_margin(shares, share * (1.0 - share), tail)? * 100.0
-            }
-            _ => return None,
-        };
-        Some((margin, margin))
-    }
-
-    /// The margin of the throughput, as a share of it.
-    fn throughput_margin(&self, tail: f64) -> Option<f64> {
-        let slices = self.runs.iter().flat_map(|(window, series)| {
-            series.slices.iter().enumerate().map(|(index, slice)| {
-                match window.plan.shape.is_closed() {
-                    true => (slice.ended as f64, f64::from(window.seconds_in(index))),
-                    // A rate that was planned to move is not noise.
-                    false => (slice.ok as f64, slice.scheduled() as f64),
-                }
-            })
+    pub fn estimate(&self, reading: Reading<'_>) -> Option<Estimate> {
+        let steady_s = self.runs.iter().map(|run| run.window.steady_s).sum();
+        let mut value = reading.of(&self.total, steady_s)?;
+        if reading.is_a_count() {
+            value.quantity.value /= self.runs.len() as f64;
+        }
+        let each = self.runs.iter().filter_map(|run| {
+            let value = reading.of(&run.series.total, run.window.steady_s)?;
+            Some((value.quantity.value, run.error(reading)))
         });
-        let (part, whole) = slices.clone().fold((0.0, 0.0), |sum, s| (sum.0 + s.0, sum.1 + s.1));
-        Some(ratio_margin(slices, 0.0, tail)? * whole / f64::max(part, 1.0))
+        let (runs, errors): (Vec<_>, Vec<_>) = each.unzip();
+        let errors: Option<Vec<_>> = errors.into_iter().collect();
+        // A window that is too short to resample says nothing about its own noise.
+        let unknown = if errors.is_none() { f64::INFINITY } else { 0.0 };
+        let above = if value.at_least { f64::INFINITY } else { unknown };
+        Some(Estimate { value, bias: Bias { below: unknown, above }, runs, errors })
     }
 }

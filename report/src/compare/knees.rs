@@ -1,8 +1,7 @@
 //! Compares the knee of each staged load or search.
 
-use super::Change;
-use super::change::Terms;
-use super::values::{Sides, medians};
+use super::change::Figure;
+use super::values::{Sides, medians, terms};
 use crate::analysis::{Bound, Knee, Stage};
 use crate::judge::{TestResult, Verdict};
 use crate::profile::Level;
@@ -28,8 +27,8 @@ fn named(sides: &Sides<'_>) -> impl Iterator<Item = (usize, String)> {
     (0..most).map(move |index| (index, name(index)))
 }
 
-pub(super) fn changes(sides: &Sides<'_>, terms: Terms) -> Vec<Change> {
-    named(sides).filter_map(|(index, name)| change(sides, index, &name, terms)).collect()
+pub(super) fn figures(sides: &Sides<'_>) -> Vec<Figure> {
+    named(sides).filter_map(|(index, name)| figure(sides, index, &name)).collect()
 }
 
 /// A line for each knee that only one side has.
@@ -57,7 +56,7 @@ fn held_throughout(sides: &Sides<'_>, index: usize) -> Option<Level> {
     sides.iter().flatten().all(|test| top(test) == Some(level)).then_some(level)
 }
 
-fn change(sides: &Sides<'_>, index: usize, name: &str, terms: Terms) -> Option<Change> {
+fn figure(sides: &Sides<'_>, index: usize, name: &str) -> Option<Figure> {
     let mut knees = medians(sides, |test| {
         let (knee, stages) = ladder(test, index)?;
         Some(Observed::exactly(match stages[0].level {
@@ -73,9 +72,11 @@ fn change(sides: &Sides<'_>, index: usize, name: &str, terms: Terms) -> Option<C
             stages.filter(|stage| stage.verdict == Verdict::Fail && stage.offered() > value);
         let failed = failed.map(|stage| stage.offered()).fold(f64::INFINITY, f64::min);
         knee.value.at_least = failed.is_infinite();
-        // The true limit lies anywhere below the first load that failed.
-        (knee.strict.above, knee.plain.above) = (failed - value, failed - value);
+        // The true limit lies anywhere below the first load that failed. That gap is all the
+        // error that one run has.
+        knee.bias.above = failed - value;
+        knee.errors = Some(Vec::new());
     }
     let more_is_worse = held_throughout(sides, index).is_none().then_some(false);
-    Some(Change::judge(None, name, knees.each_ref(), Terms { more_is_worse, ..terms }))
+    Some(Figure::new(None, name, knees.each_ref(), terms(more_is_worse, None)))
 }

@@ -1,6 +1,7 @@
 //! Compares stored runs: did anything get worse by more than both the tolerance and the noise?
 
 mod change;
+mod criteria;
 mod differences;
 mod estimate;
 mod knees;
@@ -9,7 +10,9 @@ mod snapshot;
 mod test;
 mod tolerance;
 mod values;
+mod verdicts;
 
+pub use criteria::{Criteria, FigureName};
 pub(crate) use differences::same_plan;
 pub(crate) use knees::KNEE;
 pub use result::{Change, Comparison, Outcome, RuleChange, Side, TestComparison};
@@ -21,19 +24,17 @@ use std::collections::BTreeSet;
 use crate::Result;
 use crate::error::refuse;
 use crate::text::did_you_mean;
-use change::{Terms, Weight};
-use estimate::Slack;
+use change::Figure;
 use test::Pairing;
-
-/// The chance of a false regression that all of a comparison's figures share between them.
-const FALSE_ALARMS: f64 = 0.025;
 
 /// Compares one or more runs of the old code with one or more of the new.
 pub fn compare(
     before: &[Snapshot],
     after: &[Snapshot],
-    tolerance: Tolerance,
+    criteria: impl Into<Criteria>,
 ) -> Result<Comparison> {
+    let criteria = criteria.into();
+    let (tolerance, gates) = (criteria.tolerance, &criteria.gates);
     for side in [before, after] {
         let mut ids = BTreeSet::new();
         if let Some(run) = side.iter().find(|run| !ids.insert(&run.result.header.id)) {
@@ -52,19 +53,12 @@ pub fn compare(
         let (old, new) = (old.join("`, `"), new.join("`, `"));
         refuse!("the runs have no test in common: `{old}` before, and `{new}` after{hint}");
     }
-    let figures: usize = pairings.iter().map(Pairing::figures).sum();
-    let terms = Terms {
-        tolerance,
-        tail: FALSE_ALARMS / figures.max(1) as f64,
-        tail_between: FALSE_ALARMS / pairings.len() as f64,
-        more_is_worse: Some(true),
-        weight: Weight::Essential,
-        ceiling: None,
-        instrument: Slack::default(),
-        least_change: 0.0,
-        drift: 0.0,
-    };
-    let tests: Vec<_> = pairings.iter().map(|pairing| pairing.judge(terms)).collect();
+    let mut drafts: Vec<_> = pairings.iter().map(|pairing| pairing.draft(gates)).collect();
+    let mut figures: Vec<_> = drafts.iter_mut().flat_map(|draft| &mut draft.figures).collect();
+    criteria.choose(&mut figures)?;
+    Figure::decide_all(figures, tolerance);
+    let tests = pairings.iter().zip(drafts).map(|(test, draft)| test.conclude(draft, tolerance));
+    let tests: Vec<_> = tests.collect();
     let counted = tests.iter().filter(|test| test.counts);
     let only = |ours: &[&str], theirs: &[&str]| {
         ours.iter().filter(|name| !theirs.contains(name)).map(|name| (*name).to_owned()).collect()

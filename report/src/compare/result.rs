@@ -131,13 +131,18 @@ pub struct Change {
     pub change: Quantity,
     /// The same, as a percentage of `before`; `None` if that was 0.
     pub change_percent: Option<f64>,
-    /// How much change the noise could explain or hide, in the figure's unit; `None` if unknown.
+    /// How much more change for the worse the noise could hide, in the figure's unit; `None` if unknown.
     pub noise: Option<f64>,
     /// The outcome; `None` for a figure that is only shown.
     pub outcome: Option<Outcome>,
-    /// Whether the outcome counts towards its test's. Noise does not, in a figure that is not
-    /// essential and shows no sign of being worse.
+    /// Whether it is one of the figures that gate.
+    pub gates: bool,
+    /// Whether the outcome counts towards its test's. Noise counts only where it could hide
+    /// something that matters, and a figure that does not gate only by a large regression.
     pub counts: bool,
+    /// How much worse it got, as a share of what it was.
+    #[serde(skip)]
+    pub(super) badness: f64,
 }
 
 /// One rule, before and after.

@@ -9,7 +9,7 @@ use crate::judge::TestResult;
 use crate::record::{Ending, Histogram, Journal, Kind, LoadRecord, Plan, Tally};
 use crate::runs::{Run, RunResult, StoredTest};
 
-const MOST_SLICES: u32 = 20;
+const MAX_SLICES: u32 = 20;
 
 /// A run's result, and the distributions behind it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -143,7 +143,7 @@ impl Window {
 /// Fills the windows' slices, and their totals if asked, in one pass over their journal.
 fn slice(journal: &Journal, windows: &mut [Window], with_totals: bool) -> Result<()> {
     for window in windows.iter_mut() {
-        window.slice_seconds = window.seconds.div_ceil(MOST_SLICES).max(1);
+        window.slice_seconds = window.seconds.div_ceil(MAX_SLICES).max(1);
         let empty = vec![Tally::default(); window.seconds.div_ceil(window.slice_seconds) as usize];
         window.series.values_mut().for_each(|series| series.slices = empty.clone());
     }

@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Change;
-use super::change::{Terms, Weight};
-use super::estimate::{Estimate, Slack};
+use super::change::{Figure, Guard, Terms};
+use super::estimate::{Bias, Estimate};
 use crate::judge::{TestResult, Verdict};
 use crate::record::{Kind, Measure};
 use crate::rule::{Metric, Observed, Rule};
-use crate::units::{Quantity, Unit};
+use crate::units::{Limit, Quantity, Unit};
 
 pub(super) type Sides<'a> = [Vec<&'a TestResult>; 2];
 
@@ -23,9 +23,9 @@ pub(super) fn medians(
         runs.sort_by(f64::total_cmp);
         let median = runs.get(runs.len() / 2)?.midpoint(runs[(runs.len() - 1) / 2]);
         let at_least = values.iter().any(|value| value.at_least);
-        let slack = Slack { below: 0.0, above: if at_least { f64::INFINITY } else { 0.0 } };
+        let bias = Bias { below: 0.0, above: if at_least { f64::INFINITY } else { 0.0 } };
         let value = Observed { quantity: Quantity::new(median, values[0].quantity.unit), at_least };
-        Some(Estimate { value, strict: slack, plain: slack, runs })
+        Some(Estimate { value, bias, runs, errors: None })
     });
     let (before, after) = (before?, after?);
     (before.value.quantity.unit == after.value.quantity.unit).then_some([before, after])
@@ -40,19 +40,17 @@ fn names<'a>(side: &[&'a TestResult]) -> BTreeSet<&'a String> {
     side.iter().flat_map(|test| measured(test)).map(|measure| &measure.name).collect()
 }
 
-/// One reading a side shows no noise, so it can prove no change to be real.
-fn single(terms: Terms, more_is_worse: Option<bool>) -> Terms {
-    Terms { more_is_worse, least_change: f64::INFINITY, ..terms }
+/// A value gates. Unless a limit says how much of it matters, it must be shown to be no worse.
+pub(super) fn terms(more_is_worse: Option<bool>, limit: Option<Limit>) -> Terms {
+    let guards = if limit.is_some() { Guard::Nothing } else { Guard::Tolerance };
+    Terms { more_is_worse, by_default: more_is_worse.is_some(), limit, guards, ..Terms::default() }
 }
 
-pub(super) fn measures(sides: &Sides<'_>, terms: Terms) -> Vec<Change> {
-    let names = names(&sides[1]);
-    // Unlike the figures of a series, these do not move together.
-    let terms = Terms { tail_between: terms.tail_between / names.len() as f64, ..terms };
-    names.into_iter().filter_map(|name| measure(sides, name, terms)).collect()
+pub(super) fn measures(sides: &Sides<'_>) -> Vec<Figure> {
+    names(&sides[1]).into_iter().filter_map(|name| measure(sides, name)).collect()
 }
 
-fn measure(sides: &Sides<'_>, name: &str, terms: Terms) -> Option<Change> {
+fn measure(sides: &Sides<'_>, name: &str) -> Option<Figure> {
     let named = |measure: &&Measure| measure.name == name;
     let unit = sides[1].iter().find_map(|test| measured(test).find(named))?.quantity.unit;
     let mut checks = sides[1].iter().flat_map(|test| &test.rules);
@@ -70,31 +68,29 @@ fn measure(sides: &Sides<'_>, name: &str, terms: Terms) -> Option<Change> {
             measured(test).filter(named).max_by(|a, b| badness(a).total_cmp(&badness(b)))?;
         Some(Observed { quantity: worst.quantity, at_least: worst.at_least })
     })?;
-    let ceiling = target.filter(|check| check.limit.op.is_upper());
     let all_reach = new.runs.iter().all(|run| *run >= old.value.quantity.value);
     let same_bound = new.value.at_least && old.value == new.value;
     let out_of_reach = more_is_worse == Some(false) && same_bound && all_reach;
-    let terms = Terms {
-        weight: if ceiling.is_some() { Weight::Typical } else { Weight::Essential },
-        ceiling: ceiling.map(|check| check.limit.bound.value),
-        ..single(terms, more_is_worse.filter(|_| !out_of_reach))
-    };
-    Some(Change::judge(None, name, [&old, &new], terms))
+    let limit = target.map(|check| check.limit).filter(|_| !out_of_reach);
+    Some(Figure::new(
+        None,
+        name,
+        [&old, &new],
+        terms(more_is_worse.filter(|_| !out_of_reach), limit),
+    ))
 }
 
 /// The values of the rules that none of the `judged` figures speaks for: those on a counter, and
 /// those that fail in a new run.
-pub(super) fn rules(sides: &Sides<'_>, judged: &[Change], terms: Terms) -> Vec<Change> {
+pub(super) fn rules(sides: &Sides<'_>, judged: &[Figure]) -> Vec<Figure> {
     let checks = sides[1].iter().flat_map(|test| test.rules.iter().map(move |check| (test, check)));
     let open = checks.filter_map(|(test, check)| {
         let rule = check.rule.parse::<Rule>().ok().filter(|rule| rule.metric != Metric::Knee)?;
         let counts = test.series.get(&rule.series).is_some_and(|of| of.kind == Kind::Counter);
-        let of_a_load = format!("{} (load ", rule.series);
-        let speaks = |change: &Change| {
-            let series = change.series.as_ref();
-            change.outcome.is_some()
-                && change.metric == rule.metric.to_string()
-                && series.is_some_and(|name| *name == rule.series || name.starts_with(&of_a_load))
+        let speaks = |figure: &Figure| {
+            figure.terms.more_is_worse.is_some()
+                && figure.change.metric == rule.metric.to_string()
+                && figure.series.as_ref() == Some(&rule.series)
         };
         let wanted = (counts || check.verdict == Verdict::Fail) && !judged.iter().any(speaks);
         wanted.then_some(((&check.rule, check.load), rule))
@@ -103,15 +99,19 @@ pub(super) fn rules(sides: &Sides<'_>, judged: &[Change], terms: Terms) -> Vec<C
         let [old, new] = medians(sides, |test| {
             test.rules.iter().find(|check| (&check.rule, check.load) == key)?.observed
         })?;
-        let (metric, terms) =
-            (rule.metric.to_string(), single(terms, Some(rule.limit.op.is_upper())));
-        Some(Change::judge(Some(&rule.series), &metric, [&old, &new], terms))
+        let terms = terms(Some(rule.limit.op.is_upper()), Some(rule.limit));
+        Some(Figure::new(
+            Some((&rule.series, &rule.series)),
+            &rule.metric.to_string(),
+            [&old, &new],
+            terms,
+        ))
     };
     open.collect::<BTreeMap<_, _>>().into_iter().filter_map(change).collect()
 }
 
 /// How often each gate was broken, where that happened on both sides.
-pub(super) fn findings(sides: &Sides<'_>, terms: Terms) -> Vec<Change> {
+pub(super) fn findings(sides: &Sides<'_>) -> Vec<Figure> {
     let [before, after]: [BTreeSet<_>; 2] = sides.each_ref().map(|side| {
         let gates = side.iter().flat_map(|test| &test.gates);
         let broken = gates.filter(|gate| gate.verdict == Verdict::Fail && gate.findings > 0);
@@ -123,7 +123,7 @@ pub(super) fn findings(sides: &Sides<'_>, terms: Terms) -> Vec<Change> {
             Some(Observed::exactly(Quantity::count(gate.map_or(0, |gate| gate.findings))))
         })?;
         let name = format!("findings of {code}");
-        Some(Change::judge(None, &name, [&old, &new], single(terms, Some(true))))
+        Some(Figure::new(None, &name, [&old, &new], terms(Some(true), None)))
     };
     before.intersection(&after).filter_map(change).collect()
 }

@@ -5,13 +5,22 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::Check;
-use crate::record::{LoadRecord, Tally};
+use crate::record::{LoadRecord, Percentile, Tally};
 use crate::rule::{Metric, Rule};
-use crate::stats::percentile_range;
-use crate::units::Quantity;
+use crate::stats::{Bootstrap, Variance};
+use crate::units::{Quantity, millis};
 
-/// Where a percentile lies with 95% confidence, allowing for samples that are correlated in time.
-/// It does not cover what differs from one run to the next.
+/// The share of a window in each resampled block. Long blocks keep slow drift whole.
+const BLOCK: f64 = 0.4;
+/// The chance that the truth lies beyond each end.
+const TAIL: f64 = 0.025;
+/// The fewest slices that must hold a sample as slow as the percentile for it to have an upper end.
+const MIN_SLOW_SLICES: usize = 3;
+/// A percentile that is read from a histogram may be this many times the sample that it stands for.
+const RESOLUTION: f64 = 1.001;
+
+/// A 95% confidence interval for the percentile that a much longer run would have. It allows for
+/// samples that are correlated in time, but not for what differs from one run to the next.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Interval {
     /// The lower end.
@@ -49,10 +58,33 @@ impl Check {
         slices: &[&Tally],
     ) -> Option<Interval> {
         let Metric::Percentile(percentile) = rule.metric else { return None };
-        let (low, high) = percentile_range(total, slices, percentile, 0.025)?;
-        // The judged value includes another clock's uncertainty, so its interval moves with it.
+        let error = Bootstrap::new(slices.iter().copied(), BLOCK)?.percentile(percentile)?;
         let measured = rule.metric.latency(&total.latency, &total.given_up)?;
-        let shift = self.observed?.quantity.value - measured.quantity.value;
+        let (value, below) = (measured.quantity.value, error.below.margin(TAIL));
+        // Resampling cannot show a time that the run never saw. So the error above is at least
+        // that below, and one or two slow moments set no upper end.
+        let above = error.above.margin(TAIL).max(below);
+        let reaches = |slice: &&&Tally| {
+            !slice.given_up.is_empty()
+                || slice.latency.max().is_some_and(|max| millis(max) * RESOLUTION >= value)
+        };
+        let bounded = slices.iter().filter(reaches).count() >= MIN_SLOW_SLICES;
+        let (least, most) = if_independent(total, percentile);
+        let fastest = total.latency.min().map_or(value, millis);
+        let low = (value - below).min(least.unwrap_or(value)).max(fastest);
+        let high = most.filter(|_| bounded).map(|most| most.max(value + above));
+        // The judged value includes another clock's uncertainty, so its interval moves with it.
+        let shift = self.observed?.quantity.value - value;
         Some(Interval { low_ms: low + shift, high_ms: high.map(|high| high + shift) })
     }
+}
+
+/// The interval that independent samples would give, in milliseconds. An end is `None` if it lies
+/// beyond the slowest success.
+fn if_independent(total: &Tally, percentile: Percentile) -> (Option<f64>, Option<f64>) {
+    let (samples, share) = (total.samples(), percentile.fraction());
+    let spread = Variance::known(samples as f64 * share * (1.0 - share)).margin(TAIL).ceil() as u64;
+    let rank = percentile.rank(samples);
+    let low = total.latency.floor_at_rank(rank.saturating_sub(spread).max(1));
+    (low.map(millis), total.latency.at_rank(rank + spread).map(millis))
 }

@@ -50,7 +50,9 @@ impl Shard {
             "slurm-array" => {
                 let [id, least, of] = ["ID", "MIN", "COUNT"]
                     .map(|name| number(&format!("SLURM_ARRAY_TASK_{name}"), "in a job array"));
-                format!("{}/{}", id?.saturating_sub(least?), of?)
+                // `--array=0-6:2` numbers its tasks 0, 2, 4 and 6.
+                let step = number("SLURM_ARRAY_TASK_STEP", "in a job array").unwrap_or(1).max(1);
+                format!("{}/{}", id?.saturating_sub(least?) / step, of?)
             }
             text if let Some(("kubernetes" | "k8s", of)) = text.split_once('/') => {
                 format!("{}/{of}", number("JOB_COMPLETION_INDEX", "in an Indexed Job")?)

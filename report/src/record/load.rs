@@ -7,6 +7,7 @@ use super::bands::Bands;
 use super::breaches::Breaches;
 use super::journal::{Second, Sorter};
 use super::stalls::StallClock;
+use super::throughput::{allow_for, base_latency};
 use super::{ALL, Cell, DELIVERY, Health, Kind, LoadEnd, Plan, Series, Tally, Tick, Timeline};
 use crate::model::Target;
 use crate::profile::Phase;
@@ -174,12 +175,36 @@ impl LoadRecord {
     /// Closes it, and adds its steps up into `all`. No tick may follow.
     pub(super) fn finish(&mut self) {
         self.close();
+        self.allow_for_base_latency();
         for totals in self.stages.values_mut().chain([&mut self.series]) {
             let mut all = None;
             for step in totals.values().filter(|series| series.kind == Kind::Step) {
                 all.get_or_insert_with(Tally::default).merge(&step.tally);
             }
             totals.extend(all.map(|tally| (ALL.to_owned(), Series { kind: Kind::Step, tally })));
+        }
+    }
+
+    fn allow_for_base_latency(&mut self) {
+        let (steady, stopped) = (self.steady_time(), self.stopped());
+        let shape = &self.plan.shape;
+        for (name, series) in &mut self.series {
+            let of_steps = self.timelines.get(ALL).filter(|_| series.kind == Kind::Step);
+            // The first and last seconds of a staged load are under different loads.
+            let timeline = self.timelines.get(name).or(of_steps).filter(|_| !shape.is_staged());
+            let base = base_latency(&series.tally, timeline);
+            if self.plan.holds_from_rest() && !shape.is_staged() {
+                allow_for(base, &mut series.tally, steady);
+            }
+            for (index, segment) in shape.segments.iter().enumerate() {
+                let Phase::Stage(stage) = segment.phase else { continue };
+                let rests = |before: usize| shape.segments[before].level.ends() == (0.0, 0.0);
+                let totals = self.stages.get_mut(&stage).and_then(|totals| totals.get_mut(name));
+                if let Some(totals) = totals.filter(|_| index.checked_sub(1).is_none_or(rests)) {
+                    let length = segment.end().min(stopped).saturating_sub(segment.start);
+                    allow_for(base, &mut totals.tally, length);
+                }
+            }
         }
     }
 

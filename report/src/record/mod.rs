@@ -9,6 +9,7 @@ mod digest;
 mod journal;
 mod load;
 mod stalls;
+mod throughput;
 mod timeline;
 
 pub use digest::{FindingCount, Record, Resources};

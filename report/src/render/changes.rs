@@ -8,10 +8,16 @@ use crate::judge::Verdict;
 
 pub(super) fn headline(comparison: &Comparison) -> String {
     let tolerance = comparison.tolerance;
+    let mut changes = comparison.tests.iter().flat_map(|test| &test.changes);
+    let unsettled = |change: &Change| match change.outcome {
+        Some(Outcome::TooNoisy) => change.gates,
+        outcome => outcome == Some(Outcome::Regressed),
+    };
     match comparison.outcome {
         Outcome::Regressed => "Regressed".to_owned(),
         Outcome::TooNoisy => "Too noisy to tell".to_owned(),
         Outcome::Improved => "Improved".to_owned(),
+        Outcome::NoChange if changes.any(unsettled) => "No regression found".to_owned(),
         Outcome::NoChange => format!("No change beyond {tolerance}"),
     }
 }
@@ -30,21 +36,29 @@ pub(super) fn remarks(comparison: &Comparison) -> Vec<String> {
             });
             BTreeSet::from_iter(advice).into_iter().map(str::to_owned).collect()
         }
-        Outcome::NoChange | Outcome::Improved => tests.filter_map(left_out).collect(),
+        Outcome::NoChange | Outcome::Improved => tests.flat_map(left_out).collect(),
     }
 }
 
-fn left_out(test: &TestComparison) -> Option<String> {
-    const MOST_NAMED: usize = 3;
+fn left_out(test: &TestComparison) -> Vec<String> {
+    const MAX_NAMED: usize = 3;
     if !test.counts {
-        return Some(format!("{} is not compared: {}.", test.name, test.reasons.join("; ")));
+        return vec![format!("{} is not compared: {}.", test.name, test.reasons.join("; "))];
     }
-    let noisy = test.changes.iter().filter(|change| change.outcome == Some(Outcome::TooNoisy));
-    let noisy: Vec<_> = noisy.map(Change::name).collect();
-    let named = noisy[..noisy.len().min(MOST_NAMED)].join(", ");
-    let more = noisy.len().saturating_sub(MOST_NAMED);
-    let more = if more > 0 { format!(" and {more} more") } else { String::new() };
-    (!noisy.is_empty()).then(|| format!("Left out of {} as too noisy: {named}{more}.", test.name))
+    let list = |outcome, gates| {
+        let chosen = test.changes.iter().filter(|c| c.outcome == Some(outcome) && c.gates == gates);
+        let names: Vec<_> = chosen.map(Change::name).collect();
+        let more = names.len().saturating_sub(MAX_NAMED);
+        let more = if more > 0 { format!(" and {more} more") } else { String::new() };
+        (!names.is_empty()).then(|| names[..names.len().min(MAX_NAMED)].join(", ") + &more)
+    };
+    let name = &test.name;
+    let lines = [
+        list(Outcome::TooNoisy, true).map(|all| format!("Left out of {name} as too noisy: {all}.")),
+        list(Outcome::Regressed, false)
+            .map(|all| format!("A little worse in {name}, and not among the gates: {all}.")),
+    ];
+    lines.into_iter().flatten().collect()
 }
 
 /// A test's outcome, and the verdict whose colour it takes.

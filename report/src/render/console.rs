@@ -10,7 +10,7 @@ use crate::milestone::SignOff;
 use crate::record::{ALL, Kind, Plan};
 use crate::runs::RunResult;
 use crate::text::printable;
-use crate::units::{Quantity, Unit, show_count};
+use crate::units::{Quantity, show_count};
 
 pub(super) fn paint(verdict: Option<Verdict>, text: &str) -> String {
     let colour = match verdict {
@@ -107,12 +107,7 @@ fn details(test: &TestResult) -> Vec<String> {
             "statuses",
             all.statuses.iter().map(|(s, n)| format!("{s} × {}", show_count(*n))).collect(),
         );
-        let worst = all.worst_second.map(|worst| {
-            let share = Quantity::new(worst.bad_percent, Unit::Percent);
-            format!("worst second {share} (at {} s)", worst.second)
-        });
-        let classes = all.errors.iter().map(|(class, n)| format!("{class} × {}", show_count(*n)));
-        list("errors", classes.chain(worst).collect());
+        list("errors", overview::errors(all));
         if test.analysis.stages.is_empty() {
             list("service", middle_and_tail(&all.service));
         }

@@ -1,5 +1,6 @@
 //! JUnit XML: a suite for each test, and a case for each rule and gate.
 
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::time::Duration;
 
@@ -25,7 +26,20 @@ pub fn write(run: &RunResult, to: impl Write) -> io::Result<()> {
         rest.add_test_case(case("run", "a test ran", Verdict::Invalid, "incomplete", "none did"));
     }
     report.add_test_suites((!rest.test_cases.is_empty()).then_some(rest));
+    number_repeats(&mut report);
     report.serialize(to).map_err(io::Error::other)
+}
+
+/// GitLab keeps only one of the cases that have the same class and name.
+fn number_repeats(report: &mut Report) {
+    let mut seen = BTreeMap::new();
+    for case in report.test_suites.iter_mut().flat_map(|suite| &mut suite.test_cases) {
+        let times = seen.entry((case.classname.clone(), case.name.clone())).or_insert(0);
+        *times += 1;
+        if *times > 1 {
+            case.name = format!("{} ({times})", case.name.as_str()).into();
+        }
+    }
 }
 
 /// XML cannot hold these two characters, even escaped.
@@ -50,7 +64,13 @@ fn suite(test: &TestResult) -> TestSuite {
     suite.set_timestamp(test.started);
     suite.time = test.duration_s.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     for check in &test.rules {
-        let (name, code) = (check.target.as_ref().unwrap_or(&check.rule), check.code.as_deref());
+        let repeated = test.rules.iter().any(|o| o.rule == check.rule && o.load != check.load);
+        let name = &match (&check.target, check.load.filter(|_| repeated)) {
+            (Some(target), _) => target.clone(),
+            (None, Some(load)) => format!("{} (load {})", check.rule, load + 1),
+            (None, None) => check.rule.clone(),
+        };
+        let code = check.code.as_deref();
         suite.add_test_case(case(
             &test.name,
             name,

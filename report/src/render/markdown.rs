@@ -4,6 +4,7 @@ use super::sheet::{Cell, Sheet};
 use super::{capacity, changes, overview, shards};
 use crate::compare::Comparison;
 use crate::judge::{TestResult, Verdict};
+use crate::record::ALL;
 use crate::runs::RunResult;
 use crate::text::{excerpt, printable};
 
@@ -99,6 +100,8 @@ pub fn run(run: &RunResult) -> String {
 fn test(test: &TestResult) -> Vec<Option<String>> {
     let reasons = test.reasons.iter().map(|r| format!("{}: {}", code(&r.code), prose(&r.message)));
     let loads = test.plan.iter().filter_map(capacity::load).map(|load| format!("Load: {load}"));
+    let errors = test.series.get(ALL).map(overview::errors).filter(|all| !all.is_empty());
+    let errors = errors.map(|all| format!("Errors: {}", all.join(", ")));
     let measures = test.measures.iter().map(|m| format!("Measured: {} {}", m.name, m.quantity));
     let held = test.gates.iter().filter(|gate| gate.verdict == Verdict::Pass).count();
     let gates =
@@ -117,7 +120,9 @@ fn test(test: &TestResult) -> Vec<Option<String>> {
         table(&capacity::results(test)),
         table(&overview::series(&test.series)).filter(|_| !capacity::is_staged(test)),
         table(&shards::sheet(test)),
-        list(loads.chain(measures).chain(gates).chain(notes).map(|line| prose(&line))),
+        list(
+            loads.chain(errors).chain(measures).chain(gates).chain(notes).map(|line| prose(&line)),
+        ),
     ]
 }
 

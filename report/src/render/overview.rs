@@ -8,7 +8,7 @@ use crate::model::Header;
 use crate::record::{ALL, Kind};
 use crate::runs::RunResult;
 use crate::targets::Row;
-use crate::units::{show_count, show_number};
+use crate::units::{Quantity, Unit, show_count, show_number};
 
 /// The run's answer, and the verdict whose colour it takes. A missing target is never green.
 pub(super) fn headline(run: &RunResult) -> (Verdict, String) {
@@ -50,6 +50,16 @@ pub(super) fn caveats(header: &Header) -> Vec<String> {
         header.fault.as_ref().map(|fault| format!("fault {fault}")),
     ];
     caveats.into_iter().flatten().collect()
+}
+
+/// A series' failures by class, and its worst second.
+pub(super) fn errors(figures: &Figures) -> Vec<String> {
+    let classes = figures.errors.iter().map(|(class, n)| format!("{class} × {}", show_count(*n)));
+    let worst = figures.worst_second.map(|worst| {
+        let share = Quantity::new(worst.bad_percent, Unit::Percent);
+        format!("worst second {share} (at {} s)", worst.second)
+    });
+    classes.chain(worst).collect()
 }
 
 fn headroom(percent: Option<f64>) -> Cell {

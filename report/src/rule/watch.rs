@@ -108,7 +108,10 @@ impl Watch {
         }
         self.plan.rules.iter().find_map(|rule| {
             let (kind, tally) = self.series.get(&rule.series)?;
-            let steady = self.plan.steady_time(tick.at);
+            // Nothing can end until the base latency has passed.
+            let base = tally.latency.min().filter(|_| self.plan.holds_from_rest()).unwrap_or(0);
+            let base = Duration::from_nanos(if rule.limit.op.is_upper() { 0 } else { base });
+            let steady = self.plan.steady_time(tick.at).saturating_sub(base);
             let value = rule.observe(Evidence { tally, steady, margin: Duration::ZERO })?;
             if value.within(rule.limit) {
                 return None;

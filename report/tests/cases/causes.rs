@@ -52,6 +52,15 @@ fn a_breach_is_placed_at_its_first_second_and_classed_by_the_servers_resources()
 }
 
 #[test]
+fn a_few_slow_requests_at_the_start_are_not_where_it_broke() {
+    let fate = |n, at| match at / MS {
+        ms @ 7000..9000 => Fate::Ok((9000 - ms) * MS),
+        _ => Fate::Ok(if n < 10 { 500 * MS } else { MS }),
+    };
+    assert_eq!(breakdown(entries(&plan("100/s for 12s", &["p95<100ms"]), fate)).second, Some(7));
+}
+
+#[test]
 fn without_resources_it_says_what_is_missing_and_a_run_that_held_says_so() {
     let found = breakdown(ramp(Fate::Throttled));
     assert!(found.class == Cause::Inconclusive && found.evidence.contains("no readings"));

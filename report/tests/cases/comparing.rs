@@ -2,10 +2,12 @@
 
 use std::time::Duration;
 
-use perfkit_report::compare::{Change, Comparison, Outcome, Snapshot, Tolerance, compare};
+use perfkit_report::compare::{
+    Change, Comparison, Criteria, Outcome, Snapshot, Tolerance, compare,
+};
 use perfkit_report::record::*;
 use perfkit_report::render::{history, markdown};
-use perfkit_report::store::{Header, Run};
+use perfkit_report::store::{Header, History, Run};
 use perfkit_report::units::{Quantity, Unit};
 
 use crate::capacity::staged;
@@ -114,7 +116,9 @@ fn a_run_that_stopped_early_is_compared_over_the_span_that_both_cover() {
     for (before, span) in [(whole, "first 7 s"), (saved, "first 6 s")] {
         let comparison =
             compare(&[before], std::slice::from_ref(&short), Tolerance::default()).unwrap();
-        assert_eq!(comparison.outcome, Outcome::NoChange);
+        assert_eq!(comparison.outcome, Outcome::TooNoisy);
+        assert!(comparison.tests[0].reasons[0].contains("was cut short"));
+        assert_eq!(figure(&comparison, "p99").outcome, Some(Outcome::NoChange));
         assert!(figure(&comparison, "p99").before.quantity.value < 10.1);
         assert!(comparison.tests[0].differences[0].contains(span));
     }
@@ -193,7 +197,7 @@ fn stages_are_compared_by_their_knee() {
 }
 
 /// One test that runs the loads of these journals in turn.
-fn in_turn(journals: Vec<Vec<Entry>>) -> Vec<Entry> {
+pub fn in_turn(journals: Vec<Vec<Entry>>) -> Vec<Entry> {
     let mut whole = vec![journals[0][0].clone()];
     for (load, journal) in journals.into_iter().enumerate() {
         let start = Duration::from_secs(100) * load as u32;
@@ -243,14 +247,14 @@ fn a_rule_that_no_figure_speaks_for_is_compared_by_its_own_value() {
         journal
     };
     let outcomes = [5000, 500, 50].map(|rows| pair(counting(5000), counting(rows)).outcome);
-    assert_eq!(outcomes, [Outcome::NoChange, Outcome::TooNoisy, Outcome::TooNoisy]);
+    assert_eq!(outcomes, [Outcome::NoChange, Outcome::TooNoisy, Outcome::Regressed]);
     let baseline = [5000, 5010, 4990].map(counting).to_vec();
     assert_eq!(sides(baseline, vec![counting(500)]).outcome, Outcome::Regressed);
 
     let plan = plan("1000/s for 10s", &["throttle-rate<30%", "error-rate<1%"]);
     let with = |bad| entries(&plan, |n, _| if n % 4 == 0 { bad } else { Fate::Ok(10 * MS) });
     assert_eq!(pair(with(Fate::Throttled), with(Fate::Throttled)).exit_code(), 0);
-    assert_eq!(pair(with(Fate::Throttled), with(Fate::Failed(Class::Status, MS))).exit_code(), 3);
+    assert_eq!(pair(with(Fate::Throttled), with(Fate::Failed(Class::Status, MS))).exit_code(), 1);
 }
 
 #[test]
@@ -306,8 +310,7 @@ fn a_capacity_that_was_never_reached_is_named_and_left_out() {
 fn a_noisy_tail_counts_only_under_a_rule_that_it_could_come_near() {
     let compared = |rules: &[&str]| {
         let plan = plan("100/s for 5s", rules);
-        let run =
-            || entries(&plan, |n, _| Fate::Ok(if n % 99 == 0 { 10 + n / 20 } else { 10 } * MS));
+        let run = || entries(&plan, |n, _| Fate::Ok(if n < 4 { 60 } else { 10 } * MS));
         pair(run(), run())
     };
     let unruled = compared(&[]);
@@ -347,7 +350,7 @@ fn a_fast_server_can_be_unchanged_and_a_tolerance_can_name_a_time() {
         let [old, new] = [(0, 500), (1, micros)].map(|(minute, micros)| {
             [Snapshot::of(run(minute, entries(&plan, |_, _| Fate::Ok(micros * 1000)))).unwrap()]
         });
-        compare(&old, &new, tolerance.parse().unwrap()).unwrap().outcome
+        compare(&old, &new, tolerance.parse::<Tolerance>().unwrap()).unwrap().outcome
     };
     let outcomes = [510, 600, 1000].map(|micros| outcome(micros, "10%"));
     assert_eq!(outcomes, [Outcome::NoChange, Outcome::TooNoisy, Outcome::Regressed]);
@@ -402,4 +405,103 @@ fn differences_and_tests_on_one_side_are_named() {
     assert!(refusal(&before, &other).contains("no test in common"));
     assert!(refusal(&twice, &before).contains("named twice"));
     assert!("0.1".parse::<Tolerance>().unwrap_err().to_string().contains("`10%`"));
+}
+
+#[test]
+fn a_run_that_a_rule_stopped_has_regressed_and_one_that_was_killed_is_not_green() {
+    let plan = plan("100/s for 61s", &["p99<800ms"]);
+    let steady = || entries(&plan, |_, _| Fate::Ok(50 * MS));
+    let mut stopped = entries(&plan, |n, _| Fate::Ok(if n < 1200 { 50 * MS } else { 1000 * MS }));
+    stopped.truncate(2 + 13);
+    let at = Duration::from_secs(13);
+    stopped.push(Entry::LoadEnd(LoadEnd { stopped: at, cut_short: true, ..LoadEnd::default() }));
+    stopped.push(Entry::End { at, ending: Ending::Finished });
+    let comparison = pair(steady(), stopped.clone());
+    assert_eq!(comparison.outcome, Outcome::Regressed);
+    assert_eq!(comparison.tests[0].reasons[0], "`p99<800ms` passed at 50 ms and now fails at 1 s");
+    assert_eq!(pair(stopped, steady()).exit_code(), 0);
+    assert_eq!(pair(steady(), steady()[..2 + 5].to_vec()).exit_code(), 3);
+}
+
+#[test]
+fn a_rule_that_fails_within_the_tolerance_or_in_only_some_runs_is_no_regression() {
+    assert_eq!(pair(with_tail(108), with_tail(112)).outcome, Outcome::NoChange);
+    let after = [100, 100, 125].map(with_tail).to_vec();
+    let comparison = sides(vec![with_tail(100)], after);
+    assert!(comparison.exit_code() == 3 && comparison.tests[0].reasons[0].ends_with("1 of 3 runs"));
+}
+
+#[test]
+fn a_tail_that_is_slower_in_nearly_every_second_regresses() {
+    let plan = plan("200/s for 21s", &[]);
+    let run = |seed, slower: fn(u64, u64) -> u64| {
+        let mut time = times(seed, 4.0, 0.02);
+        entries(&plan, |n, due| Fate::Ok(slower(n, time(due))))
+    };
+    let late = run(2, |n, time| if n >= 200 && n % 33 == 0 { time + 50 * MS } else { time });
+    let tripled = run(3, |n, time| if n % 50 == 0 { time * 3 } else { time });
+    for after in [late, tripled] {
+        let comparison = pair(run(1, |_, time| time), after);
+        assert_eq!(figure(&comparison, "p99").outcome, Some(Outcome::Regressed));
+        assert_eq!(comparison.exit_code(), 1);
+    }
+}
+
+#[test]
+fn thirty_microseconds_on_a_figure_that_no_rule_names_are_green() {
+    let run = |micros: u64| entries(&plan("100/s for 5s", &[]), |_, _| Fate::Ok(micros * 1000));
+    let comparison = pair(run(150), run(180));
+    assert_eq!(comparison.exit_code(), 0);
+    assert!(history::comparison(&comparison).contains("No regression found"));
+}
+
+#[test]
+fn other_figures_are_shown_worst_first_and_gate_if_large_or_named() {
+    // A call within each step takes so many milliseconds.
+    let run = |minute, calls: [(&str, u64); 2]| {
+        let mut journal = with_tail(100);
+        for entry in &mut journal {
+            let Entry::Tick(tick) = entry else { continue };
+            for (name, ms) in calls {
+                let (series, mut tally) = (name.to_owned(), Tally::default());
+                tally.succeed(ms * MS, 0, 100);
+                tick.cells.push(Cell { series, kind: Kind::Call, tally, ..tick.cells[0] });
+            }
+        }
+        [Snapshot::of(crate::scenes::run(minute, journal)).unwrap()]
+    };
+    let compared = |ms, gates: &[&str]| {
+        let gates = gates.iter().map(|gate| gate.parse().unwrap()).collect();
+        let criteria = Criteria { gates, ..Criteria::default() };
+        compare(&run(0, [("a", 100), ("b", 100)]), &run(1, [("a", 101), ("b", ms)]), criteria)
+    };
+    let slight = compared(118, &[]).unwrap();
+    assert_eq!(slight.exit_code(), 0);
+    assert!(history::comparison(&slight).contains("not among the gates: p5 of b"));
+    let mut order: Vec<_> = slight.tests[0].changes.iter().flat_map(|c| &c.series).collect();
+    order.dedup();
+    assert_eq!(order, ["all", "b", "a"]);
+    assert_eq!(compared(150, &[]).unwrap().exit_code(), 1);
+    assert_eq!(compared(118, &["P90 for b"]).unwrap().exit_code(), 1);
+    assert_eq!(compared(118, &["median for a"]).unwrap().exit_code(), 0);
+    let refusal = compared(118, &["p50 for c"]).unwrap_err().to_string();
+    assert!(refusal.contains("`p50 for c` cannot gate"), "{refusal}");
+}
+
+/// The fixtures are two real runs of one server, which an earlier perfkit stored. They stay as they are.
+#[test]
+fn a_run_and_a_baseline_of_an_earlier_version_compare_with_each_other_and_with_new_runs() {
+    let folder = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/compared");
+    let history = History { runs: folder.clone(), baselines: folder, by_path: false };
+    let [baseline, stored] = ["baseline", "run"].map(|name| history.snapshots(&[name]).unwrap());
+    let same = compare(&baseline, &stored, Tolerance::default()).unwrap();
+    assert_eq!((same.exit_code(), stored[0].result.tests[0].series[ALL].ok), (0, 200));
+    let mut slower = varied(&plan("20/s for 10s", &[]), 1, 100.0, 0.0);
+    let name = stored[0].result.tests[0].name.clone();
+    slower[0] = Entry::Start(Start { name, ..Start::default() });
+    let slower = [Snapshot::of(run(0, slower)).unwrap()];
+    for old in [baseline, stored] {
+        let comparison = compare(&old, &slower, Tolerance::default()).unwrap();
+        assert_eq!(figure(&comparison, "p50").outcome, Some(Outcome::Regressed));
+    }
 }

@@ -30,6 +30,24 @@ fn three_rules_with_one_breached_are_three_cases_and_one_failure() {
 }
 
 #[test]
+fn junit_cases_have_distinct_names() {
+    let load = |ms| entries(&plan("100/s for 2s", &["p95<50ms"; 2]), |_, _| Fate::Ok(ms * MS));
+    let [xml] = files(&crate::comparing::in_turn(vec![load(10), load(90)]), ["junit.xml"]);
+    let names =
+        xml.split("<testcase name=\"p95&lt;50ms ").skip(1).flat_map(|s| s.split('"').next());
+    assert_eq!(Vec::from_iter(names), ["(load 1)", "(load 1) (2)", "(load 2)", "(load 2) (2)"]);
+}
+
+#[test]
+fn the_summary_gives_the_worst_second() {
+    let fate =
+        |_, at| if at >= 57_000 * MS { Fate::Failed(Class::Status, MS) } else { Fate::Ok(MS) };
+    let [summary] =
+        files(&entries(&plan("20/s for 60s", &["error-rate<10%"]), fate), ["summary.md"]);
+    assert!(summary.contains("status × 60, worst second 100% (at 57 s)"), "{summary}");
+}
+
+#[test]
 fn junit_is_not_green_when_no_rule_stands_for_the_reason() {
     let plan = plan("100/s for 2s", &["p95<50ms"]);
     let xml =

@@ -4,6 +4,7 @@ mod capacity;
 mod causes;
 mod comparing;
 mod confidence;
+mod error_rates;
 mod exports;
 mod generator;
 mod histograms;

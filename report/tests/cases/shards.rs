@@ -147,6 +147,15 @@ fn a_shard_neither_refuses_nor_stops_for_what_the_others_can_make_up() {
 }
 
 #[test]
+fn a_job_array_may_have_a_step() {
+    for (id, share) in [(0, "0/4"), (2, "1/4"), (6, "3/4")] {
+        let set = [("ID", id), ("MIN", 0), ("STEP", 2), ("COUNT", 4)];
+        let variable = |name: &str| Some(set.iter().find(|v| name.ends_with(v.0))?.1.to_string());
+        assert_eq!(Shard::parse("slurm-array", variable).unwrap().share.to_string(), share);
+    }
+}
+
+#[test]
 fn a_schedulers_variables_are_read_only_when_asked_for() {
     let set = "SLURM_PROCID=2 SLURM_STEP_NUM_TASKS=3 JOB_COMPLETION_INDEX=5 \
         SLURM_ARRAY_TASK_ID=4 SLURM_ARRAY_TASK_MIN=1 SLURM_ARRAY_TASK_COUNT=8";

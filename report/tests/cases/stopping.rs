@@ -42,6 +42,13 @@ fn a_pause_across_the_end_of_a_second_does_not_put_a_rate_out_of_reach() {
 }
 
 #[test]
+fn a_steady_latency_does_not_trip_an_eager_rule_on_throughput() {
+    let plan = Plan { abort: Abort::Eager, ..plan("500/s for 10s", &["rps>=490"]) };
+    assert_eq!(stops_at(&plan, |_, _| Fate::Ok(400 * MS)), None);
+    assert_eq!(stops_at(&plan, |n, at| Fate::Ok(n * 4 * MS + 400 * MS - at)), Some(1));
+}
+
+#[test]
 fn only_the_users_rules_stop_a_run() {
     let failing = |_, _| Fate::Failed(Class::Status, MS);
     assert_eq!(stops_at(&plan("100/s for 10s", &["throttle-rate<1%"]), failing), None);

@@ -43,6 +43,19 @@ fn a_backlog_cleared_in_the_drain_is_not_load_held() {
 }
 
 #[test]
+fn a_steady_latency_does_not_cut_throughput() {
+    let steady = judged("500/s for 10s", &["rps>=490"], |_, _| Fate::Ok(400 * MS));
+    assert_eq!((steady.series[ALL].rps, steady.verdict), (Some(500.0), Verdict::Pass));
+    let varied = judged("500/s for 10s", &[], |n, _| Fate::Ok((100 + n * 37 % 600) * MS));
+    assert!((varied.series[ALL].rps.unwrap() - 500.0).abs() < 2.0);
+    let half = judged("500/s for 10s", &[], |n, at| Fate::Ok(n * 4 * MS + 400 * MS - at));
+    assert!((half.series[ALL].rps.unwrap() - 250.0).abs() < 1.0);
+    let stages = crate::capacity::staged("100/s for 4s, 200/s for 4s", "1s", &[]);
+    let stages = verdict_of(entries(&stages, |_, _| Fate::Ok(400 * MS))).analysis.stages;
+    assert_eq!([stages[0].all().rps, stages[1].all().rps], [Some(100.0), Some(200.0)]);
+}
+
+#[test]
 fn rps_counts_only_the_hold() {
     let result =
         judged("ramp 0/s to 100/s over 10s, 100/s for 5s", &["rps>=100"], |_, _| Fate::Ok(1));
