@@ -114,6 +114,8 @@ pub(super) struct Ledger {
     pub lasts: Vec<(Sent, Option<Sample>)>,
     pub findings: Findings,
     pub most_negative: Option<u64>,
+    /// Whether a publication of the window was accepted, and owed to someone here.
+    pub has_expected: bool,
     members: Vec<Member>,
     has_memberships: bool,
     open: FxHashMap<Box<[u8]>, Open>,
@@ -196,8 +198,10 @@ impl Ledger {
     }
 
     pub fn reply(&mut self, id: &[u8], reply: Reply, at: u64) {
-        let Some(Open { account, .. }) = self.open.get_mut(id) else { return };
+        let Some(Open { account, missing, slowest }) = self.open.get_mut(id) else { return };
         account.reply = reply;
+        let is_owed = *missing > 0 || slowest.is_some();
+        self.has_expected |= reply == Reply::Accepted && account.sent.measured && is_owed;
         if reply != Reply::Rejected {
             return self.settle_if_complete(id, at);
         }
@@ -347,6 +351,16 @@ impl Ledger {
             }
         }
         self.lasts.extend(last.map(|last| (sent, Some(last))));
+    }
+
+    /// Whether a publisher has stated its order, or a receipt has had a sequence number.
+    pub fn has_order(&self) -> bool {
+        self.order.is_stated || self.members.iter().any(|member| member.highest_sequence > 0)
+    }
+
+    /// The name of the first recipient, by which a person can tell one tracker from another.
+    pub fn first_name(&self) -> Option<&str> {
+        self.members.first().map(|member| member.name.as_str())
     }
 
     /// Whether a delivery that must come has not come yet.

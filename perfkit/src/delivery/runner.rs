@@ -7,11 +7,11 @@ use std::time::{Duration, Instant};
 use super::ledger::{Ledger, Seen, Sent, Series, slower};
 use super::tracker::{Event, Tracker};
 use super::{Receipt, Recipient};
-use crate::engine::{Companion, CompanionEnd, LoadContext, Stage, monitor};
+use crate::engine::{CompanionEnd, LoadContext, Stage, monitor};
+use crate::lock;
 use crate::recorder::{Outcome, Sample, since};
 use crate::report::record::{DELIVERY, DELIVERY_BEFORE_STAMP, DELIVERY_LAST, Entry, Kind};
 use crate::report::units::{nanos, show_count};
-use crate::{Result, lock, refuse};
 
 const OTHER_FRAMES: &str = "other-frames";
 /// The series that a tracker records for deliveries timed from their due time.
@@ -22,18 +22,15 @@ const EXPIRE_EVERY: u64 = 200_000_000;
 const CATCH_UP_WITHIN: Duration = Duration::from_secs(1);
 /// Samples go to the recorder in batches that are still in the CPU's cache.
 const BATCH: usize = 1024;
-const GATES: [(&str, &str); 4] = [
-    ("lost", "every expected delivery arrives"),
-    ("duplicate", "nothing arrives twice"),
-    ("out-of-order", "deliveries keep the order that exists"),
-    ("unexpected", "nothing arrives that was not expected"),
-];
 
 /// What a ledger's thread tells the test's.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Status {
-    is_waiting: bool,
-    end: Option<CompanionEnd>,
+    pub is_waiting: bool,
+    /// Whether the ledger expected any delivery, and had any order to judge. Both are final at its end.
+    pub has_expected: bool,
+    pub has_order: bool,
+    pub end: Option<CompanionEnd>,
 }
 
 /// A publication whose audience is spread over several ledgers, while some have yet to end it.
@@ -77,6 +74,10 @@ impl LedgerRunner {
 
     pub fn load(&self) -> Option<&Arc<LoadContext>> {
         self.load.as_ref()
+    }
+
+    pub(super) fn first_name(&self) -> Option<&str> {
+        self.ledger.first_name()
     }
 
     /// Whether the load is over, so that nothing more is judged.
@@ -166,8 +167,10 @@ impl LedgerRunner {
         self.report(&load);
         let end =
             CompanionEnd { busiest_thread: self.busy, most_negative: self.ledger.most_negative };
+        let (has_expected, has_order) =
+            (self.ledger.has_expected, closes && self.ledger.has_order());
         *lock(&self.tracker.0.ledgers[self.index].status) =
-            Status { is_waiting, end: closes.then_some(end) };
+            Status { is_waiting, has_expected, has_order, end: closes.then_some(end) };
         self.load.take_if(|_| closes);
     }
 
@@ -238,56 +241,5 @@ impl LedgerRunner {
             let room = Vec::with_capacity(size.next_power_of_two().min(BATCH) + 2);
             load.recorder().samples(load.number, std::mem::replace(&mut self.ledger.samples, room));
         }
-    }
-}
-
-/// A tracker as the conductor of its load sees it. It runs any ledger that no other thread has.
-struct TrackerCompanion {
-    tracker: Tracker,
-    runners: Vec<LedgerRunner>,
-    is_closing: bool,
-}
-
-impl Tracker {
-    pub(crate) fn companion(&self) -> Box<dyn Companion> {
-        Box::new(TrackerCompanion { tracker: self.clone(), runners: Vec::new(), is_closing: false })
-    }
-
-    fn statuses(&self) -> impl Iterator<Item = Status> {
-        self.0.ledgers.iter().map(|ledger| *lock(&ledger.status))
-    }
-}
-
-impl Companion for TrackerCompanion {
-    fn begin(&mut self, load: &Arc<LoadContext>) -> Result<()> {
-        let tracker = &self.tracker;
-        if tracker.0.prefix.set(load.prefix).is_err() {
-            refuse!("a tracker follows one load; make a new one for the next");
-        }
-        tracker.tell_all(|| Event::Begin(load.clone()));
-        let ledgers = 0..tracker.0.ledgers.len();
-        self.runners.extend(ledgers.filter_map(|index| LedgerRunner::take(tracker, index)));
-        for (code, holds) in GATES {
-            load.recorder().write(Entry::Gate { code: code.to_owned(), holds: holds.to_owned() });
-        }
-        Ok(())
-    }
-
-    fn tick(&mut self) {
-        self.runners.iter_mut().for_each(LedgerRunner::tick);
-    }
-
-    fn is_waiting(&self) -> bool {
-        self.tracker.statuses().any(|status| status.is_waiting)
-    }
-
-    fn finish(&mut self) -> Option<CompanionEnd> {
-        if !std::mem::replace(&mut self.is_closing, true) {
-            self.tracker.tell_all(|| Event::Close);
-        }
-        self.tick();
-        self.tracker
-            .statuses()
-            .try_fold(CompanionEnd::default(), |all, status| Some(all.and(status.end?)))
     }
 }

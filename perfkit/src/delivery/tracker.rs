@@ -1,7 +1,7 @@
 //! The tracker, as publishers and receivers on any thread see it.
 
 use std::collections::BTreeSet;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Instant;
@@ -20,6 +20,9 @@ use crate::{Arrival, Failure, lock};
 /// [`Load::track`](crate::Load::track), publish in the step, and receive in your own tasks. It
 /// records the series `delivery` and `delivery-last`, and the findings `lost`, `duplicate`,
 /// `out-of-order` and `unexpected`. What is received before or after the load is passed over.
+///
+/// A tracker that expects no delivery in the window makes the run invalid. Order is judged only by
+/// [`Receipt::sequence`] or [`Audience::expect_in_order`], and is otherwise reported as not checked.
 ///
 /// ```no_run
 /// # use perfkit::{Receipt, Tracker, prelude::*};
@@ -49,6 +52,8 @@ pub(super) struct Shared {
     /// That of the load, once it has begun.
     pub prefix: OnceLock<IdPrefix>,
     pub partial_lasts: Mutex<FxHashMap<u64, PartialLast>>,
+    /// Whether an audience was given a recipient of another tracker.
+    pub has_foreign_recipient: AtomicBool,
     published: AtomicU64,
 }
 
@@ -117,9 +122,9 @@ impl Tracker {
             let (status, recipients) = Default::default();
             LedgerAddress { events, inbox: Some(inbox).into(), status, recipients }
         };
-        let (prefix, partial_lasts, published) = Default::default();
+        let (prefix, partial_lasts, has_foreign_recipient, published) = Default::default();
         let ledgers = (0..count).map(address).collect();
-        Self(Arc::new(Shared { ledgers, prefix, partial_lasts, published }))
+        Self(Arc::new(Shared { ledgers, prefix, partial_lasts, has_foreign_recipient, published }))
     }
 
     /// Adds a recipient, whom findings call by this name.
@@ -139,12 +144,18 @@ impl Tracker {
     pub fn audience<'a>(&self, recipients: impl IntoIterator<Item = &'a Recipient>) -> Audience {
         let mut members = vec![BTreeSet::new(); self.0.ledgers.len()];
         for recipient in recipients {
-            if Arc::ptr_eq(&recipient.tracker.0, &self.0) {
+            if self.is_same_as(&recipient.tracker) {
                 members[recipient.ledger as usize].insert(recipient.number);
+            } else {
+                self.0.has_foreign_recipient.store(true, Relaxed);
             }
         }
         let members = members.into_iter().map(Arc::from_iter).collect();
         Audience { tracker: self.clone(), members }
+    }
+
+    pub(crate) fn is_same_as(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
     }
 
     /// A ledger that has been closed no longer listens, which is no error.
@@ -181,7 +192,23 @@ impl Audience {
         self.expect_from(arrival, id.as_ref(), None, None)
     }
 
-    /// The same, for what a socket sends as its `order.1`-th, and but for one member.
+    /// The same for a publisher whose messages must arrive in the order in which it sends them,
+    /// such as one socket or one partition's producer. `publisher` is any number that tells it from
+    /// the others, and `position` rises with each of its messages. Call it just before sending.
+    ///
+    /// # Panics
+    /// As [`expect`](Self::expect) does.
+    pub fn expect_in_order(
+        &self,
+        arrival: &Arrival,
+        id: impl AsRef<[u8]>,
+        publisher: u32,
+        position: u64,
+    ) -> Publication {
+        self.expect_from(arrival, id.as_ref(), None, Some((publisher, position)))
+    }
+
+    /// Expects an id at each member but `except`. `order` is its publisher and its position.
     pub(crate) fn expect_from(
         &self,
         arrival: &Arrival,

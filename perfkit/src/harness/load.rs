@@ -150,7 +150,9 @@ impl<T> Load<T> {
     }
 
     /// Records this tracker's deliveries with the load, which then lasts until they have come.
+    /// A load may have several trackers. They share its series, and each must expect a delivery.
     pub fn track(mut self, tracker: &Tracker) -> Self {
+        self.settings.trackers.retain(|known| !known.is_same_as(tracker));
         self.settings.trackers.push(tracker.clone());
         self
     }
