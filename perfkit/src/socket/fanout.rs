@@ -1,19 +1,24 @@
 //! The step that publishes to subscribers.
 
+use std::time::Duration;
+
 use futures_util::future::OptionFuture;
 
 use super::Subscription;
 use super::connection::message_of;
 use super::subscribers::{Connected, Member, thread_of};
-use super::subscription::frame;
-use crate::engine::{Outline, Setup};
+use super::subscription::{Opening, frame};
+use crate::engine::{Outline, Setup, Stage};
 use crate::http::Rendered;
 use crate::report::record::{Class, Entry};
 use crate::report::units::show_count;
 use crate::template::{Place, Scope, Template};
 use crate::{
-    Arrival, Audience, Data, Failure, Request, Result, Step, Tracker, User, refuse, report,
+    Arrival, Audience, Data, Failure, Request, Result, Step, Tracker, User, bail, refuse, report,
 };
+
+/// How long the server has to act on a join that it does not acknowledge, before the load starts.
+const JOIN_TAKES: Duration = Duration::from_secs(1);
 
 /// Publishes at the load's rate, and expects each publication at every subscriber of its room,
 /// exactly once. What is published must hold `{{id}}`.
@@ -216,10 +221,21 @@ impl Step for Fanout {
         let subscribers =
             Connected::open(setup, &self.subscription, &members, (threads, Some(&tracker))).await?;
         let mut publishers = None;
-        if let Some(own) = &self.publishers {
+        if let Some(own) = self.publishers.as_ref().filter(|_| subscribers.ready > 0) {
             let members = self::members(own, &ours, None);
             publishers =
                 Some(Connected::open(setup, own, &members, (threads_for(own), None)).await?);
+        }
+        if publishers.as_ref().unwrap_or(&subscribers).ready == 0 {
+            // Each failure is a finding already. Stopping the test makes those its only reasons.
+            setup.environment.interrupt.advance(Stage::Stopping);
+            bail!("no load was sent, since no subscriber or no publisher could connect");
+        }
+        let is_unacknowledged =
+            |one: &Subscription| matches!(one.opening.last(), Some(Opening::Send(_)));
+        if self.publishers.iter().chain([&self.subscription]).any(is_unacknowledged) {
+            recorder.phase("waiting for the joins to take effect");
+            tokio::time::sleep(JOIN_TAKES).await;
         }
         let mut rooms: Vec<_> = (0..count).map(|_| None).collect();
         for (index, seats) in members.chunks(self.subscription.per_room as usize).enumerate() {

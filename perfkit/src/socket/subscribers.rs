@@ -48,6 +48,8 @@ pub(super) fn thread_of(index: usize, members: usize, threads: usize) -> usize {
 pub(super) struct Connected {
     /// For each member, its WebSocket, if it has one that connected.
     pub writers: Vec<Option<Writer>>,
+    /// The number of members that connected and joined.
+    pub ready: usize,
     shutdown: watch::Sender<()>,
     threads: Vec<ThreadHandle>,
 }
@@ -68,7 +70,7 @@ pub(super) struct SubscriberGroup {
     is_closing: Cell<bool>,
 }
 
-/// A member's index and its WebSocket, or why the fan-out cannot run.
+/// A ready member's index and its WebSocket, or why the fan-out cannot run.
 type Readiness = mpsc::UnboundedSender<Result<(usize, Option<Writer>), String>>;
 
 impl Connected {
@@ -83,7 +85,7 @@ impl Connected {
         let (shutdown, (ready, mut readiness)) =
             (watch::Sender::new(()), mpsc::unbounded_channel());
         let mut connected =
-            Self { writers: vec![None; members.len()], shutdown, threads: Vec::new() };
+            Self { writers: vec![None; members.len()], ready: 0, shutdown, threads: Vec::new() };
         let (prefix, patience) = (setup.prefix, setup.plan.timeout.max(MIN_PATIENCE));
         for thread in 0..threads {
             let all = members.iter().cloned().enumerate();
@@ -110,6 +112,7 @@ impl Connected {
         while let Some(ready) = readiness.recv().await {
             let (index, writer) = ready.map_err(crate::refusal)?;
             connected.writers[index] = writer;
+            connected.ready += 1;
         }
         Ok(connected)
     }
@@ -246,16 +249,13 @@ impl SubscriberGroup {
     ) -> Option<Socket> {
         let writer = opened.as_ref().ok().and_then(Socket::writer).cloned();
         self.writers.borrow_mut().extend(writer.clone());
-        let _ = ready.send(match &opened {
+        match &opened {
             Err(failure) if failure.outcome == Outcome::Missed => {
-                Err(format!("{} could not connect: {failure}", member.name))
+                drop(ready.send(Err(format!("{} could not connect: {failure}", member.name))));
             }
-            Err(failure) => {
-                self.report(member, "could not connect", failure);
-                Ok((index, None))
-            }
-            Ok(_) => Ok((index, writer)),
-        });
+            Err(failure) => self.report(member, "could not connect", failure),
+            Ok(_) => drop(ready.send(Ok((index, writer)))),
+        }
         opened.ok()
     }
 

@@ -71,6 +71,7 @@ impl Subscription {
     }
 
     /// Sends this frame on connecting. Joins and awaited replies happen in the order written.
+    /// If no reply is awaited after the last join, the load starts a second later.
     pub fn join(self, template: &str) -> Self {
         self.set(frame(template), |this, frame| this.opening.push(Opening::Send(frame)))
     }

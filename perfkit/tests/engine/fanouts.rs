@@ -110,6 +110,7 @@ fn app(behaviour: Behaviour) -> Router {
     };
     let routes = Router::new()
         .route("/ws", get(socket))
+        .route("/only/0", get(socket))
         .route("/events", get(events))
         .route("/{room}/{how}", post(publish));
     routes.with_state(Hub { behaviour, members: Arc::default() })
@@ -192,7 +193,10 @@ fn a_subscriber_that_is_cut_off_or_never_connects_is_still_expected() {
     let chat = serve(app(FAITHFUL));
     let ran = publish(
         2,
-        Fanout::over_http(posting(&chat, "plain"), Subscription::new(chat.ws("/none"), 2)),
+        Fanout::over_http(
+            posting(&chat, "plain"),
+            Subscription::new(chat.ws("/only/{{subscriber}}"), 2),
+        ),
     );
     assert_eq!((ran.codes(), ran.outcomes("delivery")), (vec!["connection", "lost"], [0, 4, 0, 0]));
 }

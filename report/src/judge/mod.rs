@@ -26,6 +26,10 @@ use crate::units::show_count;
 pub fn judge(record: &Record) -> TestResult {
     let mut reasons = ending(record);
     reasons.extend(record.findings.iter().filter_map(|finding| self::finding(record, finding)));
+    // A finding that ended the test may have been allowed, which does not make the test whole.
+    if reasons.is_empty() && record.is_cut_short() {
+        reasons.push(Reason::generator("incomplete", "the test was cut short"));
+    }
     let mut checks = Vec::new();
     for (number, load) in record.loads.iter().enumerate() {
         if !load.plan.shape.is_staged() {
@@ -70,9 +74,6 @@ fn conclude(record: &Record, mut reasons: Vec<Reason>, checks: Vec<Check>) -> Te
 fn ending(record: &Record) -> Vec<Reason> {
     let reason = match record.end {
         Some((_, Ending::Finished)) if record.loads.iter().all(|load| load.end.is_some()) => None,
-        Some((_, Ending::Broken)) if record.findings.is_empty() => {
-            Some(("incomplete", "the test was cut short"))
-        }
         Some((_, Ending::Broken)) => None,
         Some((_, Ending::Finished)) => {
             Some(("incomplete", "the test ended while a load was running; await every load"))
