@@ -1,12 +1,14 @@
 //! The knee: the most load that met the objective.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
-use super::Stage;
+use super::{Purpose, Stage};
 use crate::judge::{Figures, Verdict};
 use crate::profile::Level;
 use crate::record::{ALL, Kind};
-use crate::units::{Quantity, show_number};
+use crate::units::{Quantity, show_duration, show_number};
 
 /// What kept the knee from being higher.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -71,6 +73,10 @@ pub struct Knee {
     /// The probes near or below the knee that the generator spoilt, which shows a busy host.
     #[serde(default)]
     pub spoilt: Vec<usize>,
+    /// The longest time, in seconds, from the end of a failed probe until a rate that had held
+    /// held again. `None` if the server always recovered at once.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub recovery_s: Option<f64>,
     /// The request that slowed down or failed at the least load.
     pub degraded_first: Option<String>,
     /// The answer, in plain words.
@@ -113,6 +119,7 @@ impl Knee {
             concurrency: knee.and_then(|stage| stage.concurrency),
             at_least: knee.is_some() && (bound != Bound::Server || !spoilt.is_empty()),
             spoilt,
+            recovery_s: longest_recovery(stages).map(|time| time.as_secs_f64()),
             bound,
             limited_by: limited_by(&stages[0], above, bound),
             passed_again: stages.iter().filter(again).map(|stage| stage.number).collect(),
@@ -126,6 +133,17 @@ impl Knee {
     /// Says that there is no knee because the server stopped answering, whatever held before.
     pub(super) fn of_a_lost_server(self) -> Self {
         let summary = format!("The server stopped answering in the search: {}.", self.limited_by);
+        Self { summary, passed_again: Vec::new(), degraded_first: None, ..self }
+    }
+
+    /// Says that there is no knee because a rate that had held never held again.
+    pub(super) fn of_no_recovery(self, stages: &[Stage]) -> Self {
+        let waited = overloads(stages).last().map(time_to_last).unwrap_or_default();
+        let summary = format!(
+            "The server had not recovered {} after an overload, though it had taken more load before: {}.",
+            show_duration(waited),
+            self.limited_by
+        );
         Self { summary, passed_again: Vec::new(), degraded_first: None, ..self }
     }
 
@@ -152,6 +170,9 @@ impl Knee {
                 "\nLatency was still climbing at the knee (by {growth}), so a longer stage may fail."
             );
         }
+        if let Some(time) = self.recovery_s.map(Duration::from_secs_f64).map(show_duration) {
+            text += &format!("\nAfter an overload, the server took up to {time} to recover.");
+        }
         let listed =
             |numbers: &[usize]| numbers.iter().map(usize::to_string).collect::<Vec<_>>().join(", ");
         if !self.spoilt.is_empty() {
@@ -173,6 +194,23 @@ impl Knee {
         }
         text
     }
+}
+
+/// Each probe, with the tests of recovery that followed it.
+fn overloads(stages: &[Stage]) -> impl Iterator<Item = &[Stage]> {
+    stages.chunk_by(|_, next| next.purpose == Some(Purpose::Recover))
+}
+
+/// The time from the end of the first of these probes to the start of the last.
+fn time_to_last(probes: &[Stage]) -> Duration {
+    let between = probes[probes.len() - 1].started - probes[0].started;
+    between.to_std().unwrap_or_default().saturating_sub(probes[0].length)
+}
+
+fn longest_recovery(stages: &[Stage]) -> Option<Duration> {
+    let was_slow =
+        |probes: &&[Stage]| matches!(probes, [_, _, .., last] if last.verdict == Verdict::Pass);
+    overloads(stages).filter(was_slow).map(time_to_last).max()
 }
 
 fn limited_by(first: &Stage, above: Option<&Stage>, bound: Bound) -> String {
@@ -208,6 +246,7 @@ fn degraded_first(stages: &[Stage], failed: &Stage) -> Option<String> {
     /// Keeps a request that went from 1 ms to 3 ms from being blamed.
     const NOISE_MS: f64 = 10.0;
     let mut rising: Vec<_> = stages.iter().filter(|s| s.offered() < failed.offered()).collect();
+    rising.retain(|stage| stage.purpose != Some(Purpose::Recover));
     rising.sort_by(|a, b| a.offered().total_cmp(&b.offered()));
     rising.push(failed);
     let worst = |stage: &Stage| {

@@ -70,6 +70,16 @@ impl Ladder {
                 let knee = Knee::new(&stages, None, Some(gone), Bound::Server).of_a_lost_server();
                 return Self { knee, stages, held: None, broke: Some(gone) };
             }
+            Next::Unsettled
+                if past[..whole]
+                    .last()
+                    .is_some_and(|last| last.tests_recovery() && last.verdict == Verdict::Fail) =>
+            {
+                let last = whole - 1;
+                let knee =
+                    Knee::new(&stages, None, Some(last), Bound::Server).of_no_recovery(&stages);
+                return Self { knee, stages, held: None, broke: Some(last) };
+            }
             Next::Done(_) => Bound::at(broke.map(|at| &stages[at])),
             Next::Probe(_) | Next::Unsettled => Bound::Unfinished,
         };

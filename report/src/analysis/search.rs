@@ -1,7 +1,8 @@
 //! The capacity search, as a pure function from the probes so far to the next one.
 //!
 //! It doubles the rate until a probe fails, narrows the gap to 5%, tries the failing rate again in
-//! case that was a fluke, and confirms the passing one with a longer probe.
+//! case that was a fluke, and confirms the passing one with a longer probe. After each failure it
+//! waits until a rate that held holds again, since an overload may leave a server slow for a while.
 
 use std::time::Duration;
 
@@ -17,6 +18,10 @@ use crate::units::{Rate, show_duration};
 /// The search ends when a passing and a failing rate are this close.
 const GAP: f64 = 1.05;
 const MOST_PROBES: usize = 48;
+/// Recovery is tested a little below the highest rate that held, which may have held only just.
+const RECOVERY_SHARE: f64 = 0.9;
+/// The rests between these double from 1 s, so a server has over four minutes to recover.
+const MAX_RECOVERY_PROBES: usize = 9;
 
 impl Default for Search {
     fn default() -> Self {
@@ -37,6 +42,8 @@ pub struct Outcome {
     pub throttled: bool,
     /// Whether any arrival succeeded.
     pub answered: bool,
+    /// Whether every arrival failed to connect.
+    pub unreachable: bool,
     /// Whether requests were given up, which the server may still be working on.
     pub abandoned: bool,
 }
@@ -48,7 +55,8 @@ pub enum Next {
     Probe(Probe),
     /// It is over. The knee is the probe of this index, or there is none.
     Done(Option<usize>),
-    /// It is over, because the server stopped answering, or was too erratic to close in on a rate.
+    /// It is over, because the server stopped answering, did not recover, or was too erratic to
+    /// close in on a rate.
     Unsettled,
 }
 
@@ -74,12 +82,31 @@ impl Search {
 
     /// The next step after these probes.
     pub fn next(&self, past: &[Outcome]) -> Next {
+        let (next, low) = (self.next_if_recovered(past), Bracket::of(past).low);
+        let (Next::Probe(probe), Some(last), Some(low)) = (next, past.last(), low) else {
+            return next;
+        };
+        let tries = past.iter().rev().take_while(|outcome| outcome.tests_recovery()).count();
+        let rest = match (last.verdict, tries) {
+            // A test of recovery that the generator spoilt makes the knee a lower bound instead.
+            (Verdict::Pass, _) | (Verdict::Invalid, 1..) => return next,
+            (_, MAX_RECOVERY_PROBES..) => return Next::Unsettled,
+            (_, 0) => probe.rest,
+            // Each try may overload the server again, so only an ever longer rest is sure to do.
+            _ => probe.rest.max(Duration::from_secs(1 << (tries - 1))),
+        };
+        let rate = rate(low.rate() * RECOVERY_SHARE);
+        Next::Probe(Probe { purpose: Purpose::Recover, rate, rest, ..probe })
+    }
+
+    fn next_if_recovered(&self, past: &[Outcome]) -> Next {
+        let counted = past.iter().filter(|outcome| !outcome.tests_recovery()).count();
         let (start, max) = (self.start.per_second(), self.max.per_second());
-        let probe = |purpose, rate: Rate| match past.len() {
+        let probe = |purpose, rate: Rate| match counted {
             MOST_PROBES.. => Next::Unsettled,
-            index => {
+            _ => {
                 let rest = past.last().map_or(Duration::ZERO, |last| self.rest_after(last));
-                Next::Probe(Probe { search: *self, index, purpose, rate, rest })
+                Next::Probe(Probe { search: *self, index: past.len(), purpose, rate, rest })
             }
         };
         match past.first() {
@@ -88,7 +115,11 @@ impl Search {
             Some(_) => {}
         }
         // Probing a server that has gone would fail every rate in turn, those that had held too.
-        if past.last_chunk::<2>().is_some_and(|last| last.iter().all(|probe| !probe.answered)) {
+        // One that still accepts connections after an overload is given time to recover.
+        if let [.., before, last] = past
+            && !(before.answered || last.answered)
+            && (last.unreachable || !last.tests_recovery())
+        {
             return Next::Unsettled;
         }
         let Bracket { low, failed, high } = Bracket::of(past);
@@ -141,7 +172,9 @@ impl<'a> Bracket<'a> {
         let by_rate = |a: &&Outcome, b: &&Outcome| a.rate().total_cmp(&b.rate());
         // The last word on each rate stands.
         let standing = past.iter().enumerate().filter_map(|(at, outcome)| {
-            past[at + 1..].iter().all(|later| later.rate() != outcome.rate()).then_some(outcome)
+            let replaces =
+                |later: &Outcome| !later.tests_recovery() && later.rate() == outcome.rate();
+            (!outcome.tests_recovery() && !past[at + 1..].iter().any(replaces)).then_some(outcome)
         });
         let (passes, others): (Vec<_>, Vec<_>) = standing.partition(|o| o.verdict == Verdict::Pass);
         let failed = others.iter().copied().min_by(by_rate);
@@ -158,9 +191,11 @@ impl<'a> Bracket<'a> {
 /// An overloaded server shows its capacity in what it gets done, so rates near that come first.
 fn hint(past: &[Outcome], low: f64, high: f64) -> Option<f64> {
     let overloaded = |o: &&Outcome| o.verdict != Verdict::Pass && o.served < o.rate() * 0.95;
-    let served = past.iter().rfind(overloaded)?.served;
+    let served = past.iter().filter(|o| !o.tests_recovery()).rfind(overloaded)?.served;
     let guesses = [0.98, 0.98 * GAP, 0.98 / GAP].map(|share| served * share);
-    guesses.into_iter().find(|guess| (low * 1.015..high / 1.015).contains(guess))
+    // A short probe may have passed a little above that, and then the next step up settles it.
+    let step_up = (low * 0.9..low).contains(&served).then_some(low * GAP);
+    guesses.into_iter().chain(step_up).find(|guess| (low * 1.015..high / 1.015).contains(guess))
 }
 
 impl Probe {
@@ -168,7 +203,7 @@ impl Probe {
     pub fn profile(&self, rules: &[Rule]) -> Profile {
         let probe = self.search.probe.as_secs_f64();
         let length = match self.purpose {
-            Purpose::Grow => probe * 2.0 / 3.0,
+            Purpose::Grow | Purpose::Recover => probe * 2.0 / 3.0,
             Purpose::Bisect | Purpose::Retry => probe,
             Purpose::Confirm => probe * 3.0,
         };
@@ -198,8 +233,13 @@ impl Outcome {
             served: end.iter().map(|point| point.ended).sum::<u64>() as f64 / seconds.max(1.0),
             throttled: !end.is_empty() && end.iter().all(|point| point.throttled > 0),
             answered: all.ok + all.throttled > 0,
+            unreachable: all.errors.get(&Class::Connect) == Some(&all.scheduled),
             abandoned: all.errors.keys().copied().any(Class::is_given_up),
         })
+    }
+
+    pub(super) fn tests_recovery(&self) -> bool {
+        self.probe.purpose == Purpose::Recover
     }
 
     fn rate(&self) -> f64 {

@@ -32,6 +32,8 @@ pub enum Purpose {
     Retry,
     /// To see that the answer holds for longer.
     Confirm,
+    /// To see that the server has recovered from a probe that failed. It never bounds the knee.
+    Recover,
 }
 
 /// One load of a search.

@@ -13,6 +13,7 @@ mod layers;
 mod pages;
 mod profiles;
 mod records;
+mod recovery;
 mod rules;
 mod scenes;
 mod search;

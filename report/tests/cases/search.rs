@@ -15,13 +15,22 @@ fn searched<F: FnMut(u64, u64) -> Fate>(
     rules: &[&str],
     server: impl Fn(usize) -> F,
 ) -> (TestResult, Duration) {
+    searched_in_time(search, rules, |index, _| server(index))
+}
+
+/// The same, where `server` is also given the time at which the probe starts.
+pub fn searched_in_time<F: FnMut(u64, u64) -> Fate>(
+    search: Search,
+    rules: &[&str],
+    server: impl Fn(usize, Duration) -> F,
+) -> (TestResult, Duration) {
     let (mut past, mut clock) = (Vec::new(), Duration::ZERO);
     let mut journal = vec![Entry::Start(Start::default())];
     while let Next::Probe(probe) = search.next(&past) {
         assert!(probe.rate <= search.max);
         let mut plan = Plan { probe: Some(probe), ..plan("1/s", rules) };
         plan.shape = probe.profile(&plan.rules).shape().unwrap();
-        let own = entries(&plan, server(probe.index));
+        let own = entries(&plan, server(probe.index, clock + probe.rest));
         let record = Record::read(&Journal::Memory(own.clone())).unwrap();
         past.push(Outcome::of(&record, 0).unwrap());
         let (load, start) = (probe.index, clock + probe.rest);
