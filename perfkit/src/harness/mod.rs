@@ -9,6 +9,8 @@ mod load;
 mod lock;
 mod resources;
 mod run_load;
+mod scraped_cpu;
+mod selection;
 mod server;
 mod session;
 mod settings;

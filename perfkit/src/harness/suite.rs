@@ -5,8 +5,9 @@ use std::pin::Pin;
 use std::process::ExitCode;
 use std::sync::{Arc, OnceLock};
 
-use libtest_mimic::{Arguments, Failed, Trial};
+use libtest_mimic::{Failed, Trial};
 
+use super::selection::{self, Selection};
 use super::settings::Settings;
 use super::supervise::take_over_process;
 use super::{Session, Test, invocation, lock};
@@ -40,44 +41,39 @@ impl Suite {
         Self { targets: Some(path.into()), ..self }
     }
 
-    /// Adds a test, which is named after the last part of its path.
+    /// Adds a test, which is named after the last part of its path, or after the whole path if
+    /// another test ends in the same name.
     pub fn test(
         mut self,
         path: &str,
         body: impl AsyncFnOnce(&Test) -> Result<()> + Send + 'static,
     ) -> Self {
-        let name = path.rsplit("::").next().unwrap_or(path).trim().to_owned();
-        self.tests.push((name, Box::new(|test| Box::pin(body(test)))));
+        self.tests.push((path.to_owned(), Box::new(|test| Box::pin(body(test)))));
         self
     }
 
     /// Lists or runs the tests that the command line selects.
     pub fn main(self) -> ExitCode {
-        // libtest's newer spelling, which libtest-mimic lacks.
-        let words = std::env::args()
-            .map(|word| if word == "--no-capture" { "--nocapture".to_owned() } else { word });
-        self.run(&Arguments { test_threads: Some(1), ..Arguments::from_iter(words) })
-            .unwrap_or_else(|error| {
-                anstream::eprintln!("error: {}", describe(&error));
-                ExitCode::from(101)
-            })
+        self.run(&Selection::parse(std::env::args())).unwrap_or_else(|error| {
+            anstream::eprintln!("error: {}", describe(&error));
+            ExitCode::from(101)
+        })
     }
 
-    fn run(self, arguments: &Arguments) -> Result<ExitCode> {
-        let names: Vec<_> = self.tests.iter().map(|(name, _)| name.clone()).collect();
+    fn run(self, selection: &Selection) -> Result<ExitCode> {
+        let (paths, bodies): (Vec<_>, Vec<_>) = self.tests.into_iter().unzip();
+        let names = selection::names_of(&paths)?;
+        let arguments = &selection.arguments(&names);
+        for filter in selection.unmatched(&names).filter(|_| !arguments.list) {
+            // Not an error: the filter reaches every test binary, and may match in another.
+            let hint = did_you_mean(filter, &names);
+            anstream::eprintln!("no perf test here matches `{}`{hint}", printable(filter));
+        }
         let stand_ins: Vec<_> = names.iter().map(|name| Trial::test(name, || Ok(()))).collect();
         let selected = stand_ins
             .iter()
             .any(|trial| !arguments.is_filtered_out(trial) && !arguments.is_ignored(trial));
         if arguments.list || !selected {
-            if let (false, Some(filter)) = (arguments.list, &arguments.filter) {
-                // Not an error: the filter reaches every test binary, and may match in another.
-                anstream::eprintln!(
-                    "no perf test here matches `{}`{}",
-                    printable(filter),
-                    did_you_mean(filter, &names)
-                );
-            }
             return Ok(libtest_mimic::run(arguments, stand_ins).exit_code());
         }
         let shared = Arc::new(Shared::check(self.targets, &names)?);
@@ -87,7 +83,8 @@ impl Suite {
                 shared.run(&name, body).map_err(|error| Failed::from(describe(&error)))
             })
         };
-        let conclusion = libtest_mimic::run(arguments, self.tests.into_iter().map(trial).collect());
+        let conclusion =
+            libtest_mimic::run(arguments, names.into_iter().zip(bodies).map(trial).collect());
         if let Some(session) = shared.session.get() {
             anstream::println!(
                 "Results are in {}",

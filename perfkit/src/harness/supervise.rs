@@ -122,6 +122,15 @@ fn await_end(test: &Test, outcome: &mpsc::Receiver<Result<Result<()>, String>>) 
                 format_args!("the test did not end within {limit}; PERF_TIMEOUT sets the limit"),
             );
         }
+        if let Some(cause) = test.recorder().disk_failure().filter(|_| !test.is_stopping()) {
+            test.invalid(
+                "incomplete",
+                format_args!(
+                    "the test was stopped, since its record could not be written: {cause}"
+                ),
+            );
+            test.advance(Stage::Stopping);
+        }
         if late || signalled() || test.is_stopping() {
             test.advance(Stage::Stopping);
             stopped.get_or_insert_with(Instant::now);

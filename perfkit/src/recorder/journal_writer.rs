@@ -2,21 +2,23 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{self, Write};
 use std::path::Path;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
+use tokio::sync::oneshot;
+
 use super::cells::Cells;
+use super::journal_file::JournalFile;
 use super::progress::Progress;
 use super::usage::Followed;
 use super::{Findings, Message};
-use crate::report::record::{Blame, Entry, Finding, Usage};
+use crate::report::record::{Blame, Ending, Entry, Finding, Usage};
 use crate::report::render::prometheus::Metrics;
 use crate::report::rule::Watch;
 use crate::report::units::nanos;
-use crate::{Context, Result, lock};
+use crate::{Context, Result, bail, lock};
 
 const SECOND: Duration = Duration::from_secs(1);
 /// How long after a second ends its samples have all been handed over.
@@ -36,9 +38,11 @@ impl OpenLoad {
 }
 
 pub(super) struct JournalWriter {
-    file: File,
-    /// The first write that failed. Nothing is written after it, so the test has no end record.
-    broken: Option<io::Error>,
+    file: JournalFile<File>,
+    /// Why the journal cannot be written, once that has gone on for so long that the test must stop.
+    pub disk_failure: Arc<OnceLock<String>>,
+    /// The loads that have ended, and wait for their records to be on disk.
+    ended: Vec<oneshot::Sender<()>>,
     origin: Instant,
     loads: BTreeMap<usize, OpenLoad>,
     findings: Arc<Findings>,
@@ -61,8 +65,9 @@ impl JournalWriter {
         let (origin, progress) = (Instant::now(), Progress::new(name));
         let (loads, followed) = (BTreeMap::new(), Followed::default());
         let mut journal_writer = Self {
-            file,
-            broken: None,
+            file: JournalFile::new(file),
+            disk_failure: Arc::default(),
+            ended: Vec::new(),
             origin,
             loads,
             findings,
@@ -72,14 +77,23 @@ impl JournalWriter {
             metrics,
         };
         journal_writer.write(first);
-        journal_writer.broken.take().map_or(Ok(journal_writer), |cause| Err(cause.into()))
+        if let Some(cause) = journal_writer.file.failure() {
+            bail!("cannot write {}: {cause}", path.display());
+        }
+        Ok(journal_writer)
     }
 
     fn write(&mut self, entry: &Entry) {
         self.metrics.iter().for_each(|metrics| lock(metrics).see(entry));
-        if self.broken.is_none() {
-            let line = serde_json::to_string(entry).map_err(io::Error::from);
-            self.broken = line.and_then(|line| self.file.write_all((line + "\n").as_bytes())).err();
+        let failure = match serde_json::to_string(entry) {
+            Ok(line) => {
+                self.file.append(&line);
+                self.file.lasting_failure(Instant::now()).map(ToString::to_string)
+            }
+            Err(cause) => Some(cause.to_string()),
+        };
+        if let Some(cause) = failure {
+            self.disk_failure.get_or_init(|| cause);
         }
     }
 
@@ -94,9 +108,10 @@ impl JournalWriter {
                         self.close(number);
                     }
                     self.read_resources();
+                    let may_wait = ending != Ending::Interrupted;
                     self.write(&Entry::End { at: self.origin.elapsed(), ending });
                     self.progress.clear();
-                    let _ = done.send(self.broken.map_or(Ok(()), Err));
+                    let _ = done.send(self.file.close(may_wait));
                     return;
                 }
                 Ok(message) => self.take(message),
@@ -105,6 +120,11 @@ impl JournalWriter {
             }
             if Instant::now() >= wake {
                 self.keep_time();
+            }
+            if self.file.failure().is_none() {
+                for done in self.ended.drain(..) {
+                    let _ = done.send(());
+                }
             }
         }
     }
@@ -138,7 +158,7 @@ impl JournalWriter {
                 self.close(end.load);
                 self.write(&Entry::LoadEnd(end));
                 self.read_resources();
-                let _ = done.send(());
+                self.ended.push(done);
             }
             Message::Follow(name, tree) => {
                 self.followed.follow(name, tree);

@@ -6,6 +6,7 @@
 
 mod cells;
 pub(crate) mod exporter;
+mod journal_file;
 mod journal_writer;
 mod load;
 mod names;
@@ -17,7 +18,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::mpsc::{self, SyncSender};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 pub(crate) use load::LoadInfo;
@@ -53,6 +54,7 @@ type Findings = Mutex<BTreeMap<(String, Option<usize>, bool), (u64, u64)>>;
 pub(crate) struct Recorder {
     sender: SyncSender<Message>,
     findings: Arc<Findings>,
+    disk_failure: Arc<OnceLock<String>>,
     loads: Mutex<usize>,
     remarks: AtomicUsize,
 }
@@ -71,10 +73,11 @@ impl Recorder {
         let metrics = exporter.map(|exporter| exporter.metrics.clone());
         let journal_writer =
             journal_writer::JournalWriter::new(path, name, first, findings.clone(), metrics)?;
+        let disk_failure = journal_writer.disk_failure.clone();
         std::thread::Builder::new()
             .name("recorder".into())
             .spawn(move || journal_writer.run(&receiver))?;
-        Ok(Self { sender, findings, loads: 0.into(), remarks: 0.into() })
+        Ok(Self { sender, findings, disk_failure, loads: 0.into(), remarks: 0.into() })
     }
 
     fn send(&self, message: Message) {
@@ -170,6 +173,11 @@ impl Recorder {
     /// Writes a reading of CPU time and memory that was just taken elsewhere.
     pub fn usage(&self, name: &str, cpu: Duration, memory: u64) {
         self.send(Message::Usage(name.to_owned(), cpu, memory));
+    }
+
+    /// Why the journal cannot be written, once that has gone on for so long that the test must stop.
+    pub fn disk_failure(&self) -> Option<&String> {
+        self.disk_failure.get()
     }
 
     /// Writes the last entry. An error means that some of the journal is lost.

@@ -1,11 +1,16 @@
 //! This process, its parent, and the process trees of servers.
 
+use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
+use std::process::Command;
+use std::sync::OnceLock;
 use std::time::Duration;
 
-use procfs::process::{Process, Stat, StatM};
+use procfs::process::{Process, Stat};
 use rustix::process::{Pid, Resource, Rlimit, Signal, getrlimit, kill_process, setrlimit};
 use rustix::time::{ClockId, clock_gettime};
+
+use super::memory::MemoryMeter;
 
 /// A shell script that waits for its input to close, and then ends its process group with the
 /// signal `$1`, and every process that has `$2` in its environment.
@@ -17,7 +22,7 @@ kill -s KILL 0"#;
 /// This process's CPU time and resident memory.
 pub(crate) fn own_usage() -> (Duration, u64) {
     let cpu = clock_gettime(ClockId::ProcessCPUTime).try_into().unwrap_or_default();
-    (cpu, memory([std::process::id() as i32].into_iter()))
+    (cpu, MemoryMeter::default().read([std::process::id() as i32]))
 }
 
 /// Whether this process was started with a signal ignored, as `nohup` does with SIGHUP.
@@ -25,14 +30,28 @@ pub(crate) fn ignores(signal: i32) -> crate::Result<bool> {
     Ok(Process::myself()?.status()?.sigign >> (signal - 1) & 1 == 1)
 }
 
+/// The limit on descriptors that this process was started with, once it has been raised.
+static USERS_LIMIT: OnceLock<Rlimit> = OnceLock::new();
+
 /// Each connection is a descriptor, and the usual soft limit is 1,024.
 pub(crate) fn raise_descriptor_limit() {
-    let hard = getrlimit(Resource::Nofile).maximum;
+    let hard = USERS_LIMIT.get_or_init(|| getrlimit(Resource::Nofile)).maximum;
     let _ = setrlimit(Resource::Nofile, Rlimit { current: hard, maximum: hard });
     // Linux doubles a process's table of descriptors as it fills, and each time holds a process
     // with several threads up for 10 to 20 ms. Using a high one now spares the load those stalls.
     let highest = hard.unwrap_or(u64::MAX).min(1 << 17).saturating_sub(1);
     let _ = rustix::io::fcntl_dupfd_cloexec(std::io::stderr(), highest as i32);
+}
+
+/// Gives a command the limit on descriptors that it would have had if the user had started it.
+pub(crate) fn restore_descriptor_limit(command: &mut Command) {
+    if let Some(&limit) = USERS_LIMIT.get().filter(|limit| limit.current != limit.maximum) {
+        #[expect(unsafe_code)]
+        // SAFETY: the child makes one system call, and neither allocates nor takes a lock.
+        unsafe {
+            command.pre_exec(move || Ok(setrlimit(Resource::Nofile, limit)?));
+        }
+    }
 }
 
 /// glibc keeps what is freed in the middle of its heap until it is told otherwise.
@@ -91,16 +110,6 @@ impl Member {
     }
 }
 
-/// Resident bytes. Pages that processes share, such as a database's buffers, count once.
-fn memory(processes: impl Iterator<Item = i32>) -> u64 {
-    let pages = processes.filter_map(|pid| Process::new(pid).and_then(|p| p.statm()).ok());
-    let add = |(own, shared): (u64, u64), pages: StatM| {
-        (own + pages.resident.saturating_sub(pages.shared), shared.max(pages.shared))
-    };
-    let (own, shared) = pages.fold((0, 0), add);
-    (own + shared) * procfs::page_size()
-}
-
 impl Tree {
     /// The processes that are in it now.
     pub fn members(self) -> Vec<Member> {
@@ -118,12 +127,12 @@ impl Tree {
     }
 
     /// CPU time, that of children which have ended included, and memory; `None` once it is gone.
-    pub fn usage(self) -> Option<(Duration, u64)> {
+    pub fn usage(self, memory: &mut MemoryMeter) -> Option<(Duration, u64)> {
         let members = self.members();
         let stats = || members.iter().map(|member| &member.0);
         let ticks = stats().map(|p| p.utime + p.stime + (p.cutime + p.cstime).max(0) as u64);
         let cpu = Duration::from_secs(ticks.sum()) / procfs::ticks_per_second() as u32;
         let alive = stats().any(|process| process.state != 'Z');
-        alive.then(|| (cpu, memory(stats().map(|process| process.pid))))
+        alive.then(|| (cpu, memory.read(stats().map(|process| process.pid))))
     }
 }

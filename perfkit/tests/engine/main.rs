@@ -2,6 +2,7 @@
 //! busy machine.
 
 mod capacity;
+mod durations;
 mod encodings;
 mod endings;
 mod fanouts;
@@ -15,9 +16,12 @@ mod metrics;
 mod own_tasks;
 mod real_servers;
 mod requests;
+mod resources;
 mod responses;
 mod rig;
 mod shards;
 mod stamps;
 mod streams;
+mod subscribing;
+mod trackers;
 mod users;

@@ -255,7 +255,7 @@ pub struct Usage {
     /// CPU time used so far, across restarts.
     #[serde(rename = "cpu_s", with = "seconds")]
     pub cpu: Duration,
-    /// Resident memory, in bytes.
+    /// Memory in bytes, in which pages that the processes share count once.
     pub memory: u64,
 }
 

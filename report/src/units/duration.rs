@@ -6,6 +6,9 @@ use super::{Quantity, split_number};
 use crate::Result;
 use crate::error::refuse;
 
+/// The longest duration that a user can give. Sums of such durations overflow no clock.
+const YEAR: Duration = Duration::from_secs(366 * 86_400);
+
 /// Reads `2s`, `1h2m3s`, `1.5s`, `500 MS` or `250µs`. A bare number other than 0 is refused.
 pub fn parse_duration(text: &str) -> Result<Duration> {
     if let Some((number, "")) = split_number(text).filter(|(number, _)| *number > 0.0) {
@@ -15,7 +18,7 @@ pub fn parse_duration(text: &str) -> Result<Duration> {
     let plain = text.trim().to_lowercase().replace(['µ', 'μ'], "u").replace('_', "");
     let plain = if plain.starts_with('.') { format!("0{plain}") } else { plain };
     match humantime::parse_duration(&plain) {
-        Ok(duration) if duration.as_secs() <= 366 * 86_400 => Ok(duration),
+        Ok(duration) if duration <= YEAR => Ok(duration),
         Ok(_) => refuse!("the duration `{text}` is longer than a year"),
         Err(_) => refuse!("`{text}` is not a duration; write it as `500ms`, `1.5s` or `1h2m3s`"),
     }
@@ -23,12 +26,15 @@ pub fn parse_duration(text: &str) -> Result<Duration> {
 
 /// A [`Duration`], or text such as `"30s"`.
 pub trait IntoDuration {
-    /// The duration, or why the text is not one.
+    /// The duration, or why it is refused: the text is not one, or it is longer than a year.
     fn into_duration(self) -> Result<Duration>;
 }
 
 impl IntoDuration for Duration {
     fn into_duration(self) -> Result<Duration> {
+        if self > YEAR {
+            refuse!("the duration {self:?} is longer than a year; give one such as `1h`");
+        }
         Ok(self)
     }
 }

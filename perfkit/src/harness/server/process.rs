@@ -14,7 +14,8 @@ use std::time::{Duration, Instant};
 use rustix::process::{Pid, Signal, kill_process_group};
 
 use super::log::Log;
-use crate::sys::process::{GUARD_SCRIPT, Member, Tree};
+use crate::sys::host;
+use crate::sys::process::{GUARD_SCRIPT, Member, Tree, restore_descriptor_limit};
 use crate::sys::thread::spawn_pinned;
 use crate::{Result, lock};
 
@@ -24,7 +25,7 @@ const GRACE: Duration = Duration::from_secs(3);
 pub(crate) struct Process {
     pub name: String,
     pub tree: Tree,
-    /// The CPUs that it may run on.
+    /// The CPUs that it may use, within any container's quota.
     pub cpus: u32,
     signal: Signal,
     log: Log,
@@ -55,6 +56,7 @@ impl Process {
         let (output, writer) = io::pipe()?;
         command.env(MARK, mark).stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
         command.process_group(guard.id() as i32);
+        restore_descriptor_limit(&mut command);
         let spawned =
             Log::keep(output, log).and_then(|log| Ok((log, spawn_pinned(&mut command, cpus)?)));
         let (log, (child, cpus)) = spawned.map_err(|cause| {
@@ -68,7 +70,7 @@ impl Process {
         Ok(Self {
             name: name.to_owned(),
             tree,
-            cpus,
+            cpus: cpus.min(host::cpus() as u32),
             signal,
             log,
             children: Some((child, guard)).into(),

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use super::spec::{Origin, PORTS};
 use super::{Process, Server, await_ready};
 use crate::report::milestone::SERVER_CPUS;
+use crate::sys::memory::MemoryMeter;
 use crate::{Context, Endpoint, Result, Test, lock, refuse};
 
 /// A server that is ready for requests, which it makes as an [`Endpoint`]. Cloning is cheap.
@@ -111,11 +112,11 @@ impl Running {
         lock(&self.0.current).1
     }
 
-    /// The resident memory of its whole process tree now, in bytes.
+    /// The memory of its whole process tree now, in bytes. Pages that its processes share count once.
     pub fn memory(&self) -> Result<u64> {
         let tree = lock(&self.0.current).0.as_ref().map(|process| process.tree);
         Ok(tree
-            .and_then(|tree| tree.usage())
+            .and_then(|tree| tree.usage(&mut MemoryMeter::default()))
             .context("the test has no running process for this server")?
             .1)
     }
