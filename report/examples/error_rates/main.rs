@@ -18,7 +18,7 @@ type PrintTable = fn(u64, usize);
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let argument = |place, default| std::env::args().nth(place).map_or(Ok(default), |n| n.parse());
-    let (seed, trials) = (argument(1, 2027)?, argument(2, 200u64)?.max(1) as usize);
+    let (seed, trials) = (argument(1, 4711)?, argument(2, 200u64)?.max(1) as usize);
     let tables: [(_, PrintTable); 3] =
         [("comparisons", comparisons), ("intervals", intervals), ("flags", flags)];
     let chosen = std::env::args().nth(3);

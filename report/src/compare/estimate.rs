@@ -85,6 +85,7 @@ impl Run<'_> {
         match reading {
             Reading::Latency(Metric::Percentile(percentile)) => bootstrap.percentile(percentile),
             Reading::Latency(Metric::Mean) => bootstrap.ratio(|_, s| weighted(s, s.samples())),
+            Reading::Latency(Metric::Min) => bootstrap.minimum(),
             Reading::Latency(_) => None,
             Reading::Rps if window.plan.shape.is_closed() => {
                 bootstrap.ratio(|index, slice| (slice.ended as f64, seconds(index)))

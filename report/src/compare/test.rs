@@ -13,12 +13,11 @@ use crate::record::{ALL, DELIVERY, Kind, ON_ANOTHER_CLOCK, Percentile, Tally};
 use crate::rule::{Metric, Rule};
 
 /// The percentiles that are compared for every series.
-const PERCENTILES: [Percentile; 4] =
-    [Percentile::P5, Percentile::P50, Percentile::P95, Percentile::P99];
+const PERCENTILES: [Percentile; 3] = [Percentile::P50, Percentile::P95, Percentile::P99];
 /// The figures of `all` and `delivery` that gate by default. A busy host adds little to the
-/// fastest requests, so p5 shows added work even where the median is lost in noise.
+/// fastest request, so the minimum shows added work even where the median is lost in noise.
 const GATES: [Reading<'_>; 5] = [
-    Reading::Latency(Metric::Percentile(Percentile::P5)),
+    Reading::Latency(Metric::Min),
     MEDIAN,
     Reading::Latency(Metric::Percentile(Percentile::P99)),
     Reading::Rps,
@@ -153,8 +152,8 @@ impl<'a> Pairing<'a> {
         let figure = |reading: Reading<'_>| {
             let more_is_worse = match reading {
                 Reading::Latency(Metric::Percentile(p)) if samples < p.fewest_samples() => None,
-                // One sample sets each of these.
-                Reading::Latency(Metric::Min | Metric::Max) => None,
+                // Any one stall sets it.
+                Reading::Latency(Metric::Max) => None,
                 Reading::Rps => same_load.then_some(false),
                 Reading::Outcomes(rule) if rule.metric == Metric::Count => {
                     same_load.then_some(rule.limit.op.is_upper())
@@ -195,7 +194,7 @@ impl<'a> Pairing<'a> {
             sides.map(|side| side.iter().filter_map(|test| read(test)).fold(0.0, f64::max))
         };
         let lag = worst(&|test| match metric {
-            Metric::Percentile(p) if p <= Percentile::P5 => test.generator.lag.min_ms,
+            Metric::Min => test.generator.lag.min_ms,
             Metric::Percentile(p) if p <= Percentile::P50 => test.generator.lag.p50_ms,
             Metric::Percentile(p) if p <= Percentile::P95 => test.generator.lag.p95_ms,
             Metric::Percentile(p) if p <= Percentile::P99 => test.generator.lag.p99_ms,

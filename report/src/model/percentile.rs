@@ -12,8 +12,6 @@ const WHOLE: u64 = 100_000_000;
 pub struct Percentile(u64);
 
 impl Percentile {
-    /// The 5th percentile.
-    pub const P5: Self = Self(5_000_000);
     /// The median.
     pub const P50: Self = Self(50_000_000);
     /// The 95th percentile.

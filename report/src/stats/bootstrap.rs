@@ -65,6 +65,16 @@ impl<'a> Bootstrap<'a> {
         self.error(|weights| ranks.percentile(weights, percentile))
     }
 
+    /// The error of the shortest latency, in milliseconds. No resample can be faster than the run
+    /// itself, so the error below is taken to be that above.
+    pub fn minimum(&self) -> Option<StandardError> {
+        let error = self.error(|weights| {
+            let drawn = self.slices.iter().zip(weights).filter(|(_, weight)| **weight > 0.0);
+            drawn.filter_map(|(slice, _)| slice.latency.min()).min().map(millis)
+        })?;
+        Some(StandardError { below: error.above, ..error })
+    }
+
     fn error(&self, figure: impl Fn(&[f64]) -> Option<f64>) -> Option<StandardError> {
         let value = figure(&vec![1.0; self.slices.len()])?;
         let moves: Vec<_> =

@@ -477,7 +477,7 @@ fn other_figures_are_shown_worst_first_and_gate_if_large_or_named() {
     };
     let slight = compared(118, &[]).unwrap();
     assert_eq!(slight.exit_code(), 0);
-    assert!(history::comparison(&slight).contains("not among the gates: p5 of b"));
+    assert!(history::comparison(&slight).contains("not among the gates: min of b"));
     let mut order: Vec<_> = slight.tests[0].changes.iter().flat_map(|c| &c.series).collect();
     order.dedup();
     assert_eq!(order, ["all", "b", "a"]);
