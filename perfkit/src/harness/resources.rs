@@ -5,8 +5,8 @@ use std::time::Duration;
 use tokio::time::{MissedTickBehavior, interval, timeout};
 
 use super::{Session, Test};
-use crate::load::{Duty, spawn_runtime};
-use crate::recorder::Tree;
+use crate::engine::{ThreadRole, spawn_thread};
+use crate::sys::process::Tree;
 use crate::{Context, Request, Result, refusal, refuse};
 
 const CPU: &str = "process_cpu_seconds_total";
@@ -18,7 +18,7 @@ impl Test {
     /// for a server that the test starts. The process is never signalled.
     pub fn watch_process(&self, pid: u32) -> Result<()> {
         let tree = i32::try_from(pid).ok().map(|root| Tree { root, group: None });
-        let Some(tree) = tree.filter(|tree| tree.read().is_some()) else {
+        let Some(tree) = tree.filter(|tree| tree.usage().is_some()) else {
             refuse!("no process on this host has the id {pid}");
         };
         self.recorder().follow(&self.next_server_name(), tree);
@@ -52,7 +52,7 @@ impl Test {
                 }
             }
         };
-        spawn_runtime(self, Duty::Metrics, watch).await
+        spawn_thread(ThreadRole::Metrics, watch).await.map(drop)
     }
 }
 
@@ -69,8 +69,9 @@ async fn first_reading(endpoint: &Request) -> Result<Duration> {
 }
 
 async fn scrape(endpoint: &Request) -> Result<(Duration, u64)> {
-    let answer = timeout(PATIENCE, endpoint.fetch()).await.context("no answer within 5 s")??;
-    let text = answer.text();
+    let response =
+        timeout(PATIENCE, endpoint.fetch()).await.context("no response within 5 s")??;
+    let text = response.text();
     let read =
         |name| sum(&text, name).with_context(|| format!("{} gives no `{name}`", endpoint.name()));
     Ok((Duration::try_from_secs_f64(read(CPU)?)?, read(MEMORY)? as u64))
