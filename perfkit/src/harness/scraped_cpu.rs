@@ -24,12 +24,18 @@ pub(super) struct Counter {
 pub(super) struct ScrapedCpu {
     last: Counter,
     total: f64,
-    /// The cores that were in use between the last two scrapes.
+    /// The cores that were in use at the last scrape that was believed.
     cores: f64,
-    /// The CPU time of a sudden rise, which may have been a step to another worker's counter.
-    doubted: Option<f64>,
+    /// A sudden rise, which may have been a step to another worker's counter.
+    doubted: Option<Rise>,
     misses: u32,
     pub has_workers: bool,
+}
+
+/// The CPU time between two scrapes, and the cores that it would have taken.
+struct Rise {
+    used: f64,
+    cores: f64,
 }
 
 impl ScrapedCpu {
@@ -56,14 +62,17 @@ impl ScrapedCpu {
         let before = std::mem::replace(&mut self.last, now);
         let used = now.cpu - before.cpu;
         let cores = used / (now.at - before.at).max(1e-3);
-        let cores_before = std::mem::replace(&mut self.cores, cores);
-        let is_sudden = cores > cores_before + SUDDEN_CORES;
-        let confirmed = self.doubted.take().filter(|_| cores >= cores_before / 2.0);
-        if is_sudden && (confirmed.is_none() || self.has_workers) {
-            self.doubted = Some(used);
-            return None;
+        // Among workers that do not say when they started, a second rise may be a second step.
+        let can_confirm = !self.has_workers || now.started.is_some();
+        match self.doubted.take() {
+            Some(rise) if can_confirm && cores >= rise.cores / 2.0 => self.total += rise.used,
+            _ if cores > self.cores + SUDDEN_CORES => {
+                self.doubted = Some(Rise { used, cores });
+                return None;
+            }
+            _ => {}
         }
-        self.total += used + confirmed.unwrap_or(0.0);
+        (self.total, self.cores) = (self.total + used, cores);
         Duration::try_from_secs_f64(self.total).ok()
     }
 }
