@@ -69,7 +69,7 @@ async fn start_script(t: &Test, script: &str) -> Result<(perfkit::Running, Strin
     let ready = t.dir().join("ready");
     let server = Server::new("/bin/sh").args(["-c", &format!("{script}\nexec \"$SERVE\" {SERVE}")]);
     let program = std::env::current_exe()?.display().to_string();
-    let server = server.env("SERVE", &program).env("READY", &ready.display().to_string());
+    let server = server.env("SERVE", &program).env("READY", ready.display().to_string());
     let running = t.start(server.env("SUBJECT_PORT", "{port}")).await?;
     Ok((running, std::fs::read_to_string(ready)?))
 }
