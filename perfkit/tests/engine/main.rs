@@ -2,6 +2,7 @@
 //! busy machine.
 
 mod capacity;
+mod durations;
 mod encodings;
 mod endings;
 mod fanouts;
@@ -15,6 +16,7 @@ mod metrics;
 mod own_tasks;
 mod real_servers;
 mod requests;
+mod resources;
 mod responses;
 mod rig;
 mod seams;
@@ -22,4 +24,6 @@ mod shards;
 mod stamps;
 mod streams;
 mod uploads;
+mod subscribing;
+mod trackers;
 mod users;
