@@ -50,9 +50,13 @@ pub struct Description {
     #[command(flatten)]
     #[serde(skip)]
     request_flags: RequestOptions,
-    /// A CSV file whose rows fill {{data.COLUMN}}, one to each arrival
+    /// A CSV, JSON or JSON Lines file whose rows fill {{data.COLUMN}}, one to each arrival
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     data: Option<Given<PathBuf>>,
+    /// The names of the columns, for a CSV file that has no header row, as in user,password
+    #[arg(long, value_name = "NAMES")]
+    #[serde(deserialize_with = "list")]
+    data_columns: Vec<Given<String>>,
     /// Send `Authorization: Bearer TOKEN`
     #[arg(long, value_name = "TOKEN", conflicts_with = "dpop_token")]
     bearer: Option<Given<String>>,

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use clap::{ArgMatches, Args, FromArgMatches, ValueHint};
-use perfkit::{Capture, Dpop, Request, Trust, Variables};
+use perfkit::{Capture, Dpop, Endpoint, Request, Trust, Variables};
 use serde::Deserialize;
 use toml::Spanned;
 
@@ -47,9 +47,10 @@ pub struct RequestOptions {
     /// The same, for a stream that has no terminator
     #[arg(long, num_args = 0, default_missing_value = "true")]
     pub events_until_closed: Option<bool>,
-    /// The events to time [default: all but the terminator]
+    /// The events to time; may be repeated [default: all but the terminator]
     #[arg(long, value_name = "PATTERN")]
-    pub events_select: Option<Given<String>>,
+    #[serde(deserialize_with = "list")]
+    pub events_select: Vec<Given<String>>,
     /// Fail on such an event, as on `error` and `/error`; may be repeated
     #[arg(long, value_name = "PATTERN")]
     #[serde(deserialize_with = "list")]
@@ -92,6 +93,25 @@ pub fn needs(template: &str, variables: &[&str]) -> bool {
     variables.iter().any(|name| template.contains(&["{{var.", name, "}}"].concat()))
 }
 
+/// Whether a URL is only a path: one that is written out, or a value from a row or a response.
+fn is_path(url: &str) -> bool {
+    let name = url.strip_prefix("{{").unwrap_or_default().trim_start();
+    url.starts_with('/') || name.starts_with("data.") || name.starts_with("var.")
+}
+
+/// A request for a path that follows a base URL.
+fn under(base: &str, method: &str, path: &str) -> Request {
+    if path.starts_with('/') {
+        return Request::new(method, &[base.trim().trim_end_matches('/'), path].concat());
+    }
+    let endpoint = Endpoint::new(base.trim());
+    if Request::get(base).is_websocket() {
+        endpoint.ws(path)
+    } else {
+        endpoint.request(method, path)
+    }
+}
+
 impl Maker<'_> {
     fn checked(&self, offset: Option<usize>, request: Request) -> Result<Request> {
         self.description.source.at(offset, request.checked())
@@ -107,26 +127,30 @@ impl Maker<'_> {
     ) -> Result<Request> {
         let Description { url: base, bearer, headers: shared, header, source, .. } =
             self.description;
-        let (whole, offset) = match (base, url) {
-            (Some(base), Some(path)) if path.starts_with('/') => {
+        let (base, url) = match (base, url) {
+            (Some(base), Some(path)) if is_path(path) => {
                 if base.contains(['?', '#']) {
                     return source
                         .refuse(base.offset, "paths cannot follow a URL that has a query");
                 }
                 self.checked(base.offset, Request::get(base)).map(drop)?;
-                ([base.trim().trim_end_matches('/'), path].concat(), path.offset)
+                (Some(base), path)
             }
-            (None, Some(path)) if path.starts_with('/') => {
+            (None, Some(path)) if is_path(path) => {
                 return source.refuse(path.offset, "a path needs a `url` at the top, or --url");
             }
-            (_, Some(url)) | (Some(url), None) => (url.value.clone(), url.offset),
+            (_, Some(url)) | (Some(url), None) => (None, url),
             (None, None) => {
                 return source.refuse(Some(0), r#"there is no URL; write `url = "http://…"`"#);
             }
         };
-        let mut request = self.checked(offset, Request::get(&whole))?;
+        let new = |method: &str| match base {
+            Some(base) => under(base, method, url),
+            None => Request::new(method, url),
+        };
+        let mut request = self.checked(url.offset, new("GET"))?;
         if let Some(method) = method {
-            request = self.checked(method.offset, Request::new(method, &whole))?;
+            request = self.checked(method.offset, new(method))?;
         }
         let ready = |value: &Given<String>| !needs(value, &self.pending);
         for (name, value) in shared.0.iter().filter(|(_, value)| ready(value)) {

@@ -69,7 +69,7 @@ impl Description {
         let mut workload = Workload {
             description: self.clone(),
             name: String::new(),
-            data: source.open(self.data.as_ref(), Data::csv)?,
+            data: self.read_data()?,
             trust: source.open(self.ca.as_ref(), Trust::file)?,
             dpop_key: key.map(Ok).or_else(fresh).transpose()?,
             login: None,
@@ -81,7 +81,7 @@ impl Description {
             let request = workload.maker(all.collect())?.request(login.get_ref())?;
             source.at(Some(login.span().start), Load::from(Profile::smoke()).plan(&request))?;
             workload.login = Some(request);
-            login.get_ref().captured().for_each(|name| workload.variables.set(name, "0"));
+            login.get_ref().captured().for_each(|name| workload.variables.declare(name));
         }
         workload.name = match (&self.name, source.file()) {
             (Some(name), _) if name.trim().is_empty() => {
@@ -96,6 +96,15 @@ impl Description {
             }
         };
         Ok(workload)
+    }
+
+    fn read_data(&self) -> Result<Option<Data>> {
+        let names = || self.data_columns.iter().flat_map(|names| names.split(','));
+        match (self.data.as_ref(), self.data_columns.first()) {
+            (None, Some(first)) => self.source.refuse(first.offset, "`data-columns` needs `data`"),
+            (file, Some(_)) => self.source.open(file, |path| Data::csv_with_columns(path, names())),
+            (file, None) => self.source.open(file, Data::file),
+        }
     }
 
     /// Refuses a setting that its table would ignore.

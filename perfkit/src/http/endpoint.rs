@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use super::client::{Caller, HttpClient};
-use super::url::split_target;
+use super::url::{is_row_or_variable, split_target};
 use super::{Rendered, Request, Response};
 use crate::engine::monitor::Lag;
 use crate::engine::{ThreadRole, Traffic, current_user};
-use crate::template::{Place, Scope};
+use crate::template::{Place, Scope, next_placeholder};
 use crate::{Arrival, Context, Result, refuse};
 
 const SET_UP_TIMEOUT: Duration = Duration::from_secs(30);
@@ -37,13 +37,14 @@ impl Endpoint {
         Self { prototype: change(self.prototype.clone()), prefix: self.prefix.clone() }
     }
 
-    /// A request with any method.
+    /// A request with any method. A path such as `{{data.path}}` is filled in with a whole path.
     pub fn request(&self, method: &str, path: &str) -> Request {
-        let target =
-            [self.prefix.as_str(), if path.starts_with('/') { "" } else { "/" }, path].concat();
+        let is_whole = path.starts_with('/')
+            || matches!(next_placeholder(path), Some(("", name, _)) if is_row_or_variable(name));
+        let written = [if is_whole { "" } else { "/" }, path].concat();
         self.prototype.clone().edit(|parts| {
             parts.websocket = false;
-            parts.aim(method, &target, &target[self.prefix.len()..])
+            parts.aim(method, (&self.prefix, path), &written)
         })
     }
 

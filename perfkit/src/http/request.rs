@@ -37,8 +37,8 @@ type Check = Arc<dyn Fn(&Response) -> Result<()> + Send + Sync>;
 /// | `{{var.NAME}}` | what the flow gave [`User::set`](crate::User::set) |
 /// | `{{subscriber}}`, `{{room}}` | their numbers, in a [`Fanout`](crate::Fanout) |
 ///
-/// A value is escaped for the URL, JSON, form or markup that it lands in. An error is kept until
-/// the request is used.
+/// A value is escaped for the URL, JSON, form or markup that it lands in. Straight after the host
+/// it is a path, as in `http://host{{data.path}}`. An error is kept until the request is used.
 #[derive(Clone, Default)]
 #[must_use]
 pub struct Request(pub(crate) Arc<Parts>);
@@ -80,7 +80,7 @@ impl Request {
             login.iter().try_for_each(|login| parts.set_header(AUTHORIZATION, login))?;
             (parts.origin, parts.websocket, parts.written.0) =
                 (origin.into(), websocket, start.into());
-            parts.aim(method, &target, path)
+            parts.aim(method, ("", &target), path)
         })
     }
 
@@ -182,7 +182,8 @@ impl Request {
         self.set(|parts| parts.http2 = true)
     }
 
-    /// A text body. One that holds JSON is sent as `application/json`, unless a header says otherwise.
+    /// A text body. Unless a header gives its type, one that holds JSON is sent as
+    /// `application/json`, and one such as `a=1&b=2` as a form.
     pub fn body(self, template: &str) -> Self {
         self.edit(|parts| parts.set_text(template.to_owned()))
     }
@@ -246,14 +247,18 @@ impl Request {
 }
 
 impl Parts {
-    /// Sets the method and the target, which `written` spells as the user did.
-    pub(super) fn aim(&mut self, method: &str, target: &str, written: &str) -> report::Result<()> {
+    /// Sets the method, and the target as a base URL's path and one that follows it. `written`
+    /// spells the latter as the user did.
+    pub(super) fn aim(
+        &mut self,
+        method: &str,
+        (base, path): (&str, &str),
+        written: &str,
+    ) -> report::Result<()> {
         let Ok(method) = Method::from_bytes(method.trim().to_uppercase().as_bytes()) else {
             refuse!("`{method}` is not an HTTP method");
         };
-        let target = target.split('#').next().unwrap_or_default();
-        let slash = if target.starts_with('/') { "" } else { "/" };
-        self.target = Template::parse(&[slash, target].concat(), Escape::Url)?;
+        self.target = Template::target(&self.origin.url(""), base, path)?;
         let uri = self.target.fixed().map(Uri::try_from).transpose();
         uri.map_err(|cause| Error::new(format_args!("the URL's path is wrong: {cause}")))?;
         let path = written.split(['?', '#']).next().filter(|path| !path.is_empty());
@@ -278,11 +283,21 @@ impl Parts {
 
     fn set_text(&mut self, text: String) -> report::Result<()> {
         let given = self.headers.get(CONTENT_TYPE).filter(|_| self.typed);
-        let escape = Escape::of(&text, given.and_then(|kind| kind.to_str().ok()));
-        if !self.typed && (escape == Escape::Json || text.trim() == "{}") {
-            self.headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        let escape = Escape::of_body(&text, given.and_then(|kind| kind.to_str().ok()));
+        let mut body = text.as_str();
+        if !self.typed {
+            let content_type = match escape {
+                Escape::Form => {
+                    // The line break that ends a file is no part of the form's last value.
+                    body = body.trim_end_matches(['\r', '\n']);
+                    Some("application/x-www-form-urlencoded")
+                }
+                _ => (escape == Escape::Json || text.trim() == "{}").then_some("application/json"),
+            };
+            self.headers.remove(CONTENT_TYPE);
+            self.headers.extend(content_type.map(|t| (CONTENT_TYPE, HeaderValue::from_static(t))));
         }
-        let template = Template::parse(&text, escape)?;
+        let template = Template::parse(body, escape)?;
         (self.body, self.body_template) = match template.fixed() {
             Some(fixed) => (Bytes::copy_from_slice(fixed), None),
             None => (Bytes::new(), Some(template)),

@@ -22,12 +22,27 @@ pub(super) struct Address {
     pub target: String,
 }
 
-/// Splits a URL, or its template, where its path starts.
+/// Splits a URL, or its template, where its path starts. That may be at a value from a data file
+/// or a variable, if it follows what can be a whole host.
 pub(super) fn split_target(url: &str) -> (&str, &str) {
     let after_scheme = url.find("://").map_or(0, |at| at + 3);
-    url.split_at(
-        url[after_scheme..].find(['/', '?', '#']).map_or(url.len(), |at| after_scheme + at),
-    )
+    let end = url[after_scheme..].find(['/', '?', '#']).map_or(url.len(), |at| after_scheme + at);
+    let mut rest = &url[..end];
+    while let Some((before, name, after)) = next_placeholder(rest) {
+        let host = &url[..end - rest.len() + before.len()];
+        if is_row_or_variable(name)
+            && host.ends_with(|c: char| c.is_alphanumeric() || matches!(c, ']' | '}'))
+            && !after.contains(['@', ':'])
+        {
+            return url.split_at(host.len());
+        }
+        rest = after;
+    }
+    url.split_at(end)
+}
+
+pub(super) fn is_row_or_variable(placeholder: &str) -> bool {
+    placeholder.starts_with("data.") || placeholder.starts_with("var.")
 }
 
 /// A URL that could not be read, without its secrets. Its password may hold any character, and is
@@ -47,7 +62,10 @@ impl Address {
             let (start, target) = split_target(&text);
             let Some((before, name, after)) = next_placeholder(start) else { break };
             let Some(variable) = name.strip_prefix("env.") else {
-                refuse!("`{{{{{name}}}}}` cannot be part of a URL's host, which must not change");
+                refuse!(
+                    "`{{{{{name}}}}}` cannot be part of a URL's host, which must not change; a \
+                     value can give the path, as in `http://host{{{{data.path}}}}`"
+                );
             };
             text = [before, &environment(variable)?, after, target].concat();
         }

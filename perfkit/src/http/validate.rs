@@ -14,6 +14,10 @@ impl Request {
         self.templates().any(Template::has_user)
     }
 
+    pub(crate) fn has_columns(&self) -> bool {
+        self.templates().any(|template| template.columns().next().is_some())
+    }
+
     pub(crate) fn has_id(&self) -> bool {
         self.templates().any(Template::has_id)
     }
@@ -56,15 +60,14 @@ impl Request {
         for (header, template) in &self.0.header_templates {
             for name in template.columns() {
                 let column = data.column(name)?;
-                for (row, value) in (0..data.rows()).map(|row| (row, data.cell(row as u64, column)))
-                {
-                    if value.contains(|c: char| c.is_ascii_control() && c != '\t') {
-                        let (file, row) = (data.name(), row + 1);
-                        refuse!(
-                            "{file}, data row {row}: `{name}` holds a line break, so it cannot go in the header `{header}`"
-                        );
-                    }
-                }
+                let is_control = |c: char| c.is_ascii_control() && c != '\t';
+                data.check_rows(|row| {
+                    data.cell(row, column).contains(is_control).then(|| {
+                        format!(
+                            "`{name}` holds a line break, so it cannot go in the header `{header}`"
+                        )
+                    })
+                })?;
             }
         }
         Ok(())

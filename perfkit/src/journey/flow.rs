@@ -79,7 +79,7 @@ impl Step for Flow {
             if name == WHOLE || name.is_empty() || crate::recorder::Names::is_reserved(name) {
                 refuse!("a flow's request cannot be named `{name}`, which is perfkit's own series");
             }
-            captures.iter().for_each(|(name, _)| captured.set(name, "0"));
+            captures.iter().for_each(|(name, _)| captured.declare(name));
             names.push(name.to_owned());
             requests.push(format!("{number}. {request}"));
         }

@@ -176,7 +176,7 @@ impl Step for Job {
         self.submit.validate(Place::Step, data)?;
         let later = || [&self.poll].into_iter().chain(&self.fetch);
         let mut known = Variables::default();
-        known.set(JOB, "0");
+        known.declare(JOB);
         later().try_for_each(|request| request.clone().bind(&known).validate(Place::Step, data))?;
         let calls = || [&self.submit].into_iter().chain(later());
         Ok(Outline {

@@ -16,7 +16,8 @@ use crate::{
 };
 
 /// Publishes at the load's rate, and expects each publication at every subscriber of its room,
-/// exactly once. What is published must hold `{{id}}`.
+/// exactly once. What is published must hold `{{id}}`. Where subscribers take values from rows of
+/// data, a publication has its sender's row.
 ///
 /// ```no_run
 /// # use perfkit::prelude::*;
@@ -36,6 +37,8 @@ pub struct Fanout {
     /// Sockets that only publish, one to a room.
     publishers: Option<Subscription>,
     without_publisher: bool,
+    /// How far apart the rows of two rooms' senders are, if senders have rows of their own.
+    rows_per_room: Option<u32>,
     live: Option<Live>,
 }
 
@@ -66,7 +69,15 @@ pub enum Draft {
 
 impl Fanout {
     fn new(via: Via, subscription: Subscription) -> Self {
-        Self { via, subscription, publishers: None, without_publisher: false, live: None }
+        let rows_per_room = subscription.has_rows().then_some(subscription.per_room);
+        Self {
+            via,
+            subscription,
+            publishers: None,
+            without_publisher: false,
+            rows_per_room,
+            live: None,
+        }
     }
 
     /// Publishes with this request. An error status means that nobody may receive it.
@@ -88,7 +99,12 @@ impl Fanout {
     /// Sends frames on sockets of their own: as many in each room as `publishers` counts, which
     /// open, join and keep alive as it says. What they receive is not tracked.
     pub fn publishers(self, publishers: Subscription) -> Self {
-        Self { publishers: Some(publishers.rooms(self.subscription.rooms)), ..self }
+        // Publishers have the rows of their room's subscribers, if those are enough for them all.
+        let rows_per_room = match self.subscription.has_rows() {
+            true => Some(self.subscription.per_room.max(publishers.per_room)),
+            false => publishers.has_rows().then_some(publishers.per_room),
+        };
+        Self { publishers: Some(publishers.rooms(self.subscription.rooms)), rows_per_room, ..self }
     }
 
     /// Fills these variables into all that is sent.
@@ -110,6 +126,11 @@ impl Fanout {
         let senders = self.publishers.as_ref().unwrap_or(&self.subscription).per_room;
         (arrival.number % rooms, arrival.number / rooms % u64::from(senders))
     }
+
+    /// The row of data that belongs to a room's sender, if senders have rows.
+    fn row_of(&self, room: u64, seat: u64) -> Option<u64> {
+        self.rows_per_room.map(|rows| room * u64::from(rows) + seat)
+    }
 }
 
 /// The members of these rooms. With a tracker they are subscribers, spread over its ledgers.
@@ -128,7 +149,7 @@ fn members(
         let recipient = tracker.map(|(tracker, ledgers)| {
             tracker.recipient_in(thread_of(index, count, ledgers), name.clone())
         });
-        Member { number, room, name, recipient }
+        Member { number, row: number, room, name, recipient }
     };
     let seats = rooms.iter().flat_map(|room| (0..per_room).map(move |seat| (*room, seat)));
     seats.enumerate().map(member).collect()
@@ -217,7 +238,11 @@ impl Step for Fanout {
             Connected::open(setup, &self.subscription, &members, (threads, Some(&tracker))).await?;
         let mut publishers = None;
         if let Some(own) = &self.publishers {
-            let members = self::members(own, &ours, None);
+            let mut members = self::members(own, &ours, None);
+            for member in &mut members {
+                let seat = member.number % u64::from(own.per_room);
+                member.row = self.row_of(member.room, seat).unwrap_or(member.row);
+            }
             publishers =
                 Some(Connected::open(setup, own, &members, (threads_for(own), None)).await?);
         }
@@ -240,7 +265,8 @@ impl Step for Fanout {
     fn prepare(&self, (): &(), arrival: &Arrival, data: Option<&Data>) -> Self::Prepared {
         let (room, seat) = self.route(arrival);
         let subscriber = room * u64::from(self.subscription.per_room) + seat;
-        let scope = Scope { room, subscriber, ..Scope::of(arrival, data) };
+        let arrival = Arrival { row: self.row_of(room, seat).unwrap_or(arrival.row), ..*arrival };
+        let scope = Scope { room, subscriber, ..Scope::of(&arrival, data) };
         match &self.via {
             Via::Http(request) => request.render(&scope).map(Draft::Request),
             Via::Socket(frame) => {

@@ -35,8 +35,8 @@ impl<'a> Subscriber<'a> {
     }
 
     fn with_scope<T>(&self, then: impl FnOnce(&Scope<'_>) -> T) -> T {
-        let Member { number, room, .. } = *self.member;
-        let arrival = Arrival { row: number, user: number, ..Arrival::lone() };
+        let Member { number, row, room, .. } = *self.member;
+        let arrival = Arrival { row, user: number, ..Arrival::lone() };
         let data = self.group.environment.data.as_ref();
         then(&Scope { subscriber: number, room, ..Scope::of(&arrival, data) })
     }

@@ -32,6 +32,8 @@ const CLOSING_WITHIN: Duration = Duration::from_secs(2);
 #[derive(Clone)]
 pub(super) struct Member {
     pub number: u64,
+    /// Its row of the data.
+    pub row: u64,
     pub room: u64,
     pub name: String,
     /// `None` for a socket that only publishes.

@@ -127,6 +127,21 @@ impl Subscription {
         self.deferred_error.clone().map_or(Ok(self), |error| Err(error.into()))
     }
 
+    /// All the frames that a subscriber may send.
+    fn frames(&self) -> impl Iterator<Item = &Template> {
+        let joins = self.opening.iter().filter_map(|step| match step {
+            Opening::Send(frame) => Some(frame),
+            Opening::Await(_) => None,
+        });
+        let replies = self.replies.iter().map(|(_, frame)| frame);
+        joins.chain(replies).chain(self.periodic.iter().map(|(_, frame)| frame))
+    }
+
+    /// Whether each subscriber takes values from a row of the data.
+    pub(super) fn has_rows(&self) -> bool {
+        self.request.has_columns() || self.frames().any(|frame| frame.columns().next().is_some())
+    }
+
     pub(super) fn validate(&self, data: Option<&Data>) -> Result<()> {
         if let Some(error) = &self.deferred_error {
             return Err(error.clone().into());
@@ -142,12 +157,7 @@ impl Subscription {
         {
             refuse!("a periodic frame needs an interval of 1ms or more");
         }
-        let joins = self.opening.iter().filter_map(|step| match step {
-            Opening::Send(frame) => Some(frame),
-            Opening::Await(_) => None,
-        });
-        let replies = self.replies.iter().map(|(_, frame)| frame);
-        for frame in joins.chain(replies).chain(self.periodic.iter().map(|(_, frame)| frame)) {
+        for frame in self.frames() {
             if !self.request.is_websocket() {
                 refuse!("an event stream cannot send frames; subscribe with a ws:// or wss:// URL");
             }

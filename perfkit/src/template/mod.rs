@@ -1,25 +1,32 @@
 //! Text with `{{…}}` placeholders, each escaped for where it lands.
 
+mod check;
 mod escape;
+mod path;
+#[cfg(test)]
+mod tests;
 mod variables;
 
 pub(crate) use escape::Escape;
-use percent_encoding::{AsciiSet, CONTROLS, percent_encode};
+use path::{PathStart, UNSENDABLE, is_path};
+use percent_encoding::percent_encode;
 pub use variables::Variables;
 
+use crate::data::CellType;
 use crate::report::text::did_you_mean;
 use crate::report::{self, Result};
 use crate::{Arrival, Data, refuse, secrets};
 
-/// What people type in a URL, though it cannot be sent as it is.
-const UNSENDABLE: &AsciiSet =
-    &CONTROLS.add(b' ').add(b'"').add(b'<').add(b'>').add(b'`').add(b'{').add(b'}');
 const WORDS: [&str; 4] = ["id", "user", "subscriber", "room"];
 
 #[derive(Clone, Debug)]
 enum Part {
     Literal(Vec<u8>),
     Value(Source, Escape),
+    /// A value that starts a URL's path, and the name of its placeholder.
+    Path(Source, Box<(PathStart, String)>),
+    /// The `?` after such a value, which is `&` if the value had a query of its own.
+    Query,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -30,6 +37,34 @@ enum Source {
     Room,
     Column(String),
     Variable(String),
+    /// A value from the environment, or of a variable that has been bound.
+    Known(String),
+}
+
+impl Source {
+    fn parse(name: &str) -> Result<Self> {
+        Ok(match (name, name.split_once('.')) {
+            ("id", _) => Self::Id,
+            ("user", _) => Self::User,
+            ("subscriber", _) => Self::Subscriber,
+            ("room", _) => Self::Room,
+            (_, Some(("data", column))) => Self::Column(column.to_owned()),
+            (_, Some(("var", variable))) => Self::Variable(variable.to_owned()),
+            (_, Some(("env", variable))) => Self::Known(environment(variable)?),
+            _ => {
+                let hint = match name.starts_with('$') {
+                    true => "; `{{id}}` and `{{user}}` vary, and a data file gives any other \
+                             values"
+                        .to_owned(),
+                    false => did_you_mean(name, WORDS),
+                };
+                refuse!(
+                    "`{{{{{name}}}}}` is not a placeholder (id, user, subscriber, room, env.NAME, \
+                     data.COLUMN or var.NAME; `\\{{{{` is a plain `{{{{`){hint}"
+                )
+            }
+        })
+    }
 }
 
 /// Where a template is used, which decides the placeholders that it may have.
@@ -54,6 +89,30 @@ impl<'a> Scope<'a> {
     pub fn of(arrival: &'a Arrival, data: Option<&'a Data>) -> Self {
         Self { arrival, data, variables: &[], subscriber: 0, room: 0 }
     }
+
+    #[inline]
+    fn column(&self, name: &str) -> Result<(&'a Data, usize)> {
+        let Some(data) = self.data else { refuse!("`{{{{data.{name}}}}}` has no value") };
+        Ok((data, data.column(name)?))
+    }
+
+    /// The value of a column or a variable.
+    #[inline]
+    fn text_of<'s>(&'s self, source: &'s Source) -> Result<&'s str> {
+        match source {
+            Source::Column(name) => {
+                self.column(name).map(|(data, column)| data.cell(self.arrival.row, column))
+            }
+            Source::Variable(name) => {
+                match self.variables.iter().find(|(known, _)| known == name) {
+                    Some((_, value)) => Ok(value),
+                    None => refuse!("`{{{{var.{name}}}}}` has no value"),
+                }
+            }
+            Source::Known(value) => Ok(value),
+            _ => unreachable!("ids and numbers are written without a look-up"),
+        }
+    }
 }
 
 /// The first placeholder: the text before it, its name, and the text after it.
@@ -62,7 +121,9 @@ pub(crate) fn next_placeholder(text: &str) -> Option<(&str, &str, &str)> {
         let near = text.ceil_char_boundary(close.saturating_sub(200));
         let open = near + text[near..close].rfind("{{")?;
         let name = text[open + 2..close].trim();
-        let plain = name.starts_with(char::is_alphabetic) && !name.contains(['"', '{', '}', '\n']);
+        // Other tools write `{{$guid}}`, which must be refused and not sent as it is.
+        let word = name.strip_prefix('$').unwrap_or(name);
+        let plain = word.starts_with(char::is_alphabetic) && !name.contains(['"', '{', '}', '\n']);
         (plain && !text[..open].ends_with('\\')).then(|| (&text[..open], name, &text[close + 2..]))
     })
 }
@@ -89,7 +150,7 @@ pub(crate) struct Template {
 impl Template {
     pub fn parse(mut text: &str, escape: Escape) -> Result<Self> {
         let mut template = Self { parts: Vec::new(), size: text.len() + 64 };
-        let (mut in_string, mut escaped) = (false, false);
+        let (mut in_string, mut escaped, mut in_query) = (false, false, false);
         loop {
             let (literal, name, rest) = next_placeholder(text).unwrap_or((text, "", ""));
             let literal = literal.replace("\\{{", "{{");
@@ -105,11 +166,50 @@ impl Template {
                 in_string ^= byte == b'"' && !escaped;
                 escaped = byte == b'\\' && !escaped;
             }
-            let escape =
-                if escape == Escape::Json && !in_string { Escape::JsonValue } else { escape };
-            template.value(name, escape)?;
+            in_query |= literal.contains('?');
+            let source = Source::parse(name)?;
+            let may_be_path = !in_query
+                && literal.ends_with(char::is_alphanumeric)
+                && matches!(source, Source::Column(_) | Source::Variable(_) | Source::Known(_));
+            let escape = match escape {
+                Escape::Json if !in_string => Escape::JsonValue,
+                Escape::Url if may_be_path => Escape::AfterSegment,
+                escape => escape,
+            };
+            template.push(Part::Value(source, escape));
             text = rest;
         }
+    }
+
+    /// A request's target: `path`, after the path of a base URL at this origin. A value that
+    /// starts `path` is a path itself, and not a segment.
+    pub fn target(origin: &str, base: &str, path: &str) -> Result<Self> {
+        let path = path.split('#').next().unwrap_or_default();
+        let joined = [base, if path.starts_with('/') { "" } else { "/" }, path].concat();
+        if !joined.starts_with('/') {
+            return Self::target(origin, "", &joined);
+        }
+        let Some(("", name, rest)) = next_placeholder(path) else {
+            return Self::parse(&joined, Escape::Url);
+        };
+        let source = match Source::parse(name)? {
+            Source::Known(value) if is_path(value.as_bytes()) => Source::Known(value),
+            source @ (Source::Column(_) | Source::Variable(_)) => source,
+            _ => return Self::parse(&joined, Escape::Url),
+        };
+        let replaces_base = matches!(source, Source::Variable(_));
+        let start = PathStart { origin: origin.to_owned(), replaces_base };
+        let mut template = Self { size: joined.len() + 128, ..Self::parse(base, Escape::Url)? };
+        template.push(Part::Path(source, Box::new((start, name.to_owned()))));
+        let mut rest = Self::parse(rest, Escape::Url)?.parts;
+        if let Some(Part::Literal(text)) = rest.first_mut()
+            && text.starts_with(b"?")
+        {
+            text.remove(0);
+            template.push(Part::Query);
+        }
+        rest.into_iter().for_each(|part| template.push(part));
+        Ok(template)
     }
 
     fn literal(&mut self, bytes: &[u8]) {
@@ -119,51 +219,35 @@ impl Template {
         }
     }
 
-    fn value(&mut self, name: &str, escape: Escape) -> Result<()> {
-        let source = match (name, name.split_once('.')) {
-            ("id", _) => Source::Id,
-            ("user", _) => Source::User,
-            ("subscriber", _) => Source::Subscriber,
-            ("room", _) => Source::Room,
-            (_, Some(("data", column))) => Source::Column(column.to_owned()),
-            (_, Some(("var", variable))) => Source::Variable(variable.to_owned()),
-            (_, Some(("env", variable))) => {
-                let mut value = Vec::new();
-                escape.write(environment(variable)?.as_bytes(), &mut value);
-                self.literal(&value);
-                return Ok(());
+    fn push(&mut self, part: Part) {
+        match part {
+            Part::Literal(text) => self.literal(&text),
+            Part::Value(Source::Known(value), escape) => {
+                let mut text = Vec::new();
+                escape.write(value.as_bytes(), &mut text);
+                self.literal(&text);
             }
-            _ => refuse!(
-                "`{{{{{name}}}}}` is not a placeholder (id, user, subscriber, room, env.NAME, \
-                 data.COLUMN or var.NAME; `\\{{{{` is a plain `{{{{`){}",
-                did_you_mean(name, WORDS)
-            ),
-        };
-        self.parts.push(Part::Value(source, escape));
-        Ok(())
+            part => self.parts.push(part),
+        }
     }
 
     /// Replaces each of these variables by its value.
     pub fn bind(&mut self, variables: &Variables) {
-        for part in std::mem::take(&mut self.parts) {
-            match part {
-                Part::Literal(text) => self.literal(&text),
-                Part::Value(Source::Variable(name), escape)
-                    if let Some(value) = variables.get(&name) =>
-                {
-                    let mut text = Vec::new();
-                    escape.write(value.as_bytes(), &mut text);
-                    self.literal(&text);
-                }
-                value => self.parts.push(value),
+        for mut part in std::mem::take(&mut self.parts) {
+            if let Part::Value(source, _) | Part::Path(source, _) = &mut part
+                && let Source::Variable(name) = source
+                && let Some(value) = variables.get(name)
+            {
+                *source = Source::Known(value.to_owned());
             }
+            self.push(part);
         }
     }
 
     fn sources(&self) -> impl Iterator<Item = &Source> {
         self.parts.iter().filter_map(|part| match part {
-            Part::Value(source, _) => Some(source),
-            Part::Literal(_) => None,
+            Part::Value(source, _) | Part::Path(source, _) => Some(source),
+            Part::Literal(_) | Part::Query => None,
         })
     }
 
@@ -190,33 +274,6 @@ impl Template {
         })
     }
 
-    /// Refuses a placeholder that will have no value in this place.
-    pub fn check(&self, place: Place, data: Option<&Data>) -> Result<()> {
-        for source in self.sources() {
-            match (source, data) {
-                (Source::Column(name), Some(data)) => drop(data.column(name)?),
-                (Source::Column(name), None) => refuse!("`{{{{data.{name}}}}}` needs a data file"),
-                (Source::Variable(name), _) => {
-                    refuse!(
-                        "`{{{{var.{name}}}}}` has no value: nothing before it captures or sets `{name}`"
-                    )
-                }
-                (Source::Subscriber | Source::Room, _) if place == Place::Step => {
-                    refuse!(
-                        "`{{{{subscriber}}}}` and `{{{{room}}}}` have values only in a fan-out"
-                    );
-                }
-                (Source::Id, _) if place == Place::Subscription => {
-                    refuse!(
-                        "`{{{{id}}}}` belongs to a publication; a subscriber has `{{{{subscriber}}}}`"
-                    );
-                }
-                _ => {}
-            }
-        }
-        Ok(())
-    }
-
     pub fn render(&self, scope: &Scope<'_>) -> Result<Vec<u8>> {
         let mut out = Vec::with_capacity(self.size);
         self.render_into(scope, &mut out).map(|()| out)
@@ -228,17 +285,24 @@ impl Template {
     }
 
     pub fn render_into(&self, scope: &Scope<'_>, out: &mut Vec<u8>) -> Result<()> {
-        let (arrival, mut digits) = (scope.arrival, itoa::Buffer::new());
+        let (arrival, mut digits, start) = (scope.arrival, itoa::Buffer::new(), out.len());
         for part in &self.parts {
-            let (source, escape) = match part {
+            let (source, mut escape) = match part {
                 Part::Literal(bytes) => {
                     out.extend(bytes);
                     continue;
                 }
-                Part::Value(source, escape) => (source, escape),
-            };
-            let unset = |kind, name| {
-                report::Error::new(format_args!("`{{{{{kind}.{name}}}}}` has no value"))
+                Part::Value(source, escape) => (source, *escape),
+                Part::Path(source, path) => {
+                    let (path, name) = &**path;
+                    path.write(scope.text_of(source)?.as_bytes(), out, start)
+                        .ok_or_else(|| report::Error::new(path.refusal(name)))?;
+                    continue;
+                }
+                Part::Query => {
+                    out.push(if out[start..].contains(&b'?') { b'&' } else { b'?' });
+                    continue;
+                }
             };
             let id;
             let value = match source {
@@ -249,59 +313,17 @@ impl Template {
                 Source::User => digits.format(arrival.user).as_bytes(),
                 Source::Subscriber => digits.format(scope.subscriber).as_bytes(),
                 Source::Room => digits.format(scope.room).as_bytes(),
-                Source::Column(name) => {
-                    let data = scope.data.ok_or_else(|| unset("data", name))?;
-                    data.cell(arrival.row, data.column(name)?).as_bytes()
+                Source::Column(name) if escape == Escape::JsonValue => {
+                    let (data, column) = scope.column(name)?;
+                    if data.cell_type(arrival.row, column) == Some(CellType::String) {
+                        escape = Escape::JsonString;
+                    }
+                    data.cell(arrival.row, column).as_bytes()
                 }
-                Source::Variable(name) => {
-                    let found = scope.variables.iter().find(|(known, _)| known == name);
-                    found.ok_or_else(|| unset("var", name))?.1.as_bytes()
-                }
+                source => scope.text_of(source)?.as_bytes(),
             };
             escape.write(value, out);
         }
         Ok(())
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn filled(text: &str, escape: Escape, value: &str) -> String {
-        let (arrival, variables) = (Arrival::lone(), [("v".to_owned(), value.to_owned())]);
-        let scope = Scope { variables: &variables, ..Scope::of(&arrival, None) };
-        String::from_utf8(Template::parse(text, escape).unwrap().render(&scope).unwrap()).unwrap()
-    }
-
-    #[test]
-    fn a_value_is_escaped_for_where_it_lands() {
-        let value = "a \"b\"&/é\n";
-        assert_eq!(
-            filled("/x y?q={{ var.v }}", Escape::Url, value),
-            "/x%20y?q=a%20%22b%22%26%2F%C3%A9%0A"
-        );
-        assert_eq!(filled("<a>{{var.v}}</a>", Escape::Markup, "<&>"), "<a>&#60;&#38;&#62;</a>");
-        let json = r#"{"q\"":"<{{var.v}}>","bare":{{var.v}},"n":{"m":{{user}}}}"#;
-        let json: serde_json::Value =
-            serde_json::from_str(&filled(json, Escape::of(json, None), value)).unwrap();
-        assert_eq!(
-            json,
-            serde_json::json!({ "q\"": format!("<{value}>"), "bare": value, "n": { "m": 0 } })
-        );
-    }
-
-    #[test]
-    fn braces_that_are_no_placeholder_stay() {
-        assert_eq!(
-            filled(r"\{{id}} {{}} {{{var.v}}} {{1}}", Escape::Plain, "x"),
-            "{{id}} {{}} {x} {{1}}"
-        );
-    }
-
-    #[test]
-    fn an_unknown_placeholder_is_refused_with_the_nearest() {
-        let error = Template::parse("{{usr}}", Escape::Plain).unwrap_err();
-        assert!(error.to_string().ends_with("did you mean `user`?"), "{error}");
     }
 }

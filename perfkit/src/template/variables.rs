@@ -16,6 +16,12 @@ impl Variables {
         self.0.push((name.to_owned(), value.to_owned()));
     }
 
+    /// Gives one a stand-in, so that requests can be checked before its value has been captured.
+    pub fn declare(&mut self, name: &str) {
+        // This is valid wherever a value may land, even as a URL's whole path.
+        self.set(name, "/");
+    }
+
     pub(super) fn get(&self, name: &str) -> Option<&str> {
         self.0.iter().find(|(known, _)| known == name).map(|(_, value)| value.as_str())
     }

@@ -30,7 +30,7 @@ use crate::{Request, refuse, report};
 #[must_use]
 pub struct Events {
     terminator: Option<Pattern>,
-    selection: Option<Pattern>,
+    selection: Vec<Pattern>,
     errors: Vec<Pattern>,
     pub(super) idle: Option<Duration>,
     deferred_error: Option<report::Error>,
@@ -97,20 +97,21 @@ impl Events {
 
     /// A stream with no terminator, so that one which the server ends early counts as whole.
     pub fn until_closed() -> Self {
-        let errors = Vec::new();
-        let events =
-            Self { terminator: None, selection: None, errors, idle: None, deferred_error: None };
+        let (selection, errors) = (Vec::new(), Vec::new());
+        let events = Self { terminator: None, selection, errors, idle: None, deferred_error: None };
         events.fail_on("error").fail_on("/error")
     }
 
-    /// Times only the events that match this pattern. By default all but the terminator are timed.
+    /// Times only the events that match this pattern, or that of another call. By default all but
+    /// the terminator are timed.
     pub fn select(self, pattern: &str) -> Self {
-        self.set(Pattern::parse(pattern), |events, pattern| events.selection = Some(pattern))
+        self.set(Pattern::parse(pattern), |events, pattern| events.selection.push(pattern))
     }
 
-    /// Times only the events for which this function holds.
-    pub fn select_with(self, wanted: impl Fn(&Event) -> bool + Send + Sync + 'static) -> Self {
-        Self { selection: Some(Pattern::Function(Arc::new(wanted))), ..self }
+    /// Times only the events for which this function holds, and any others that are selected.
+    pub fn select_with(mut self, wanted: impl Fn(&Event) -> bool + Send + Sync + 'static) -> Self {
+        self.selection.push(Pattern::Function(Arc::new(wanted)));
+        self
     }
 
     /// Fails the request on an event that matches this pattern, as `error` and `/error` always do.
@@ -131,17 +132,21 @@ impl Events {
     pub(super) fn meaning(&self, event: &Event) -> Meaning {
         let matches = |pattern: &Pattern| pattern.matches(event);
         let last = self.terminator.as_ref().is_some_and(matches);
-        let timed = self.selection.as_ref().map_or(!last, matches);
+        let timed =
+            if self.selection.is_empty() { !last } else { self.selection.iter().any(matches) };
         Meaning { error: self.errors.iter().any(matches), timed, last }
     }
 
     /// What a stream that has ended lacks, if anything.
     pub(super) fn lack(&self, terminated: bool, any_timed: bool) -> Option<String> {
-        match (&self.terminator, &self.selection) {
+        match (&self.terminator, &self.selection[..]) {
             (Some(last), _) if !terminated => Some(format!("its terminator {last}")),
             _ if any_timed => None,
-            (_, Some(selection)) => Some(format!("an event that matches {selection}")),
-            (_, None) => Some("an event to time".to_owned()),
+            (_, []) => Some("an event to time".to_owned()),
+            (_, selection) => {
+                let patterns = Vec::from_iter(selection.iter().map(Pattern::to_string));
+                Some(format!("an event that matches {}", patterns.join(" or ")))
+            }
         }
     }
 }

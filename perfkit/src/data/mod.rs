@@ -1,0 +1,162 @@
+//! Rows of values for templates.
+
+mod csv;
+mod json;
+#[cfg(test)]
+mod tests;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use crate::report::text::{did_you_mean, read_text};
+use crate::{Result, refuse, report};
+
+const MAX_FILE_SIZE: u64 = 1 << 30;
+const NO_HEADER_HINT: &str =
+    "if it has no header row, name the columns with `data-columns` or `Data::csv_with_columns`";
+
+/// A table whose rows are handed to arrivals in order, starting again at the end. Its file may be
+/// up to 1 GiB.
+#[derive(Clone, Debug)]
+pub struct Data(Arc<Table>);
+
+#[derive(Debug)]
+struct Table {
+    name: String,
+    columns: Vec<String>,
+    /// Every cell, end to end, and where each starts.
+    text: String,
+    starts: Vec<u32>,
+    /// The line of the file on which each row starts.
+    lines: Vec<u32>,
+    /// The type of each cell. It is empty for CSV, which has no types.
+    types: Vec<CellType>,
+}
+
+/// What a JSON file says that a cell is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum CellType {
+    String,
+    /// A number, a boolean, a list or an object.
+    Json,
+    Null,
+    /// The row has no such key.
+    Missing,
+}
+
+impl Data {
+    /// Reads a file as [JSON](Self::json) if its name ends in `.json`, `.jsonl` or `.ndjson`, and
+    /// else as [CSV](Self::csv).
+    pub fn file(path: impl AsRef<Path>) -> Result<Self> {
+        if is_json(path.as_ref()) { Self::json(path) } else { Self::csv(path) }
+    }
+
+    /// Reads a CSV file whose first row names the columns. Commas, semicolons, tabs or `|` may
+    /// separate them. Empty rows are left out, and so are spaces around a value but not in quotes.
+    pub fn csv(path: impl AsRef<Path>) -> Result<Self> {
+        Self::read(path.as_ref(), |name, text| csv::read(name, text, None))
+    }
+
+    /// Reads a CSV file that has no header row, and gives its columns these names.
+    pub fn csv_with_columns(
+        path: impl AsRef<Path>,
+        columns: impl IntoIterator<Item = impl AsRef<str>>,
+    ) -> Result<Self> {
+        let path = path.as_ref();
+        let columns = Vec::from_iter(columns.into_iter().map(|c| c.as_ref().trim().to_owned()));
+        if is_json(path) {
+            refuse!("{} is JSON, whose keys name the columns; leave the names out", path.display());
+        }
+        if columns.iter().all(String::is_empty) {
+            refuse!("the columns of {} need at least one name", path.display());
+        }
+        if let Some(name) = repeated(&columns) {
+            refuse!("two columns of {} are named `{name}`", path.display());
+        }
+        Self::read(path, |name, text| csv::read(name, text, Some(&columns)))
+    }
+
+    /// Reads a JSON list of objects, or JSON Lines. Each object is a row, and its keys name the
+    /// columns.
+    pub fn json(path: impl AsRef<Path>) -> Result<Self> {
+        Self::read(path.as_ref(), json::read)
+    }
+
+    fn read(path: &Path, parse: impl FnOnce(&str, &str) -> report::Result<Table>) -> Result<Self> {
+        let text = read_text(path, MAX_FILE_SIZE)?;
+        Ok(Self(Arc::new(parse(&path.display().to_string(), &text)?)))
+    }
+
+    /// The number of rows.
+    pub fn rows(&self) -> usize {
+        self.0.lines.len()
+    }
+
+    pub(crate) fn column(&self, name: &str) -> report::Result<usize> {
+        let Table { columns, name: file, types, .. } = &*self.0;
+        let exact = columns.iter().position(|column| column == name);
+        match exact.or_else(|| columns.iter().position(|column| column.eq_ignore_ascii_case(name)))
+        {
+            Some(index) => Ok(index),
+            None => {
+                let mut hint = did_you_mean(name, columns);
+                if hint.is_empty() && types.is_empty() {
+                    hint = format!(" in its first row; {NO_HEADER_HINT}");
+                }
+                refuse!("{file} has no column `{name}`{hint}")
+            }
+        }
+    }
+
+    fn index(&self, row: u64, column: usize) -> usize {
+        (row % self.rows() as u64) as usize * self.0.columns.len() + column
+    }
+
+    pub(crate) fn cell(&self, row: u64, column: usize) -> &str {
+        let index = self.index(row, column);
+        &self.0.text[self.0.starts[index] as usize..self.0.starts[index + 1] as usize]
+    }
+
+    /// The type of a cell, if its file has types.
+    pub(crate) fn cell_type(&self, row: u64, column: usize) -> Option<CellType> {
+        (!self.0.types.is_empty()).then(|| self.0.types[self.index(row, column)])
+    }
+
+    /// Refuses the first row in which `fault` finds one, with its line in the file.
+    pub(crate) fn check_rows(&self, fault: impl Fn(u64) -> Option<String>) -> report::Result<()> {
+        match (0..).zip(&self.0.lines).find_map(|(row, line)| Some((line, fault(row)?))) {
+            Some((line, why)) => refuse!("{}, line {line}: {why}", self.0.name),
+            None => Ok(()),
+        }
+    }
+}
+
+impl Table {
+    fn new(name: &str, columns: Vec<String>, capacity: usize) -> Self {
+        let (text, lines, types) = (String::with_capacity(capacity), Vec::new(), Vec::new());
+        Self { name: name.to_owned(), columns, text, starts: vec![0], lines, types }
+    }
+
+    fn push_cell(&mut self, cell: &str) {
+        self.text.push_str(cell);
+        self.starts.push(self.text.len() as u32);
+    }
+}
+
+fn is_json(path: &Path) -> bool {
+    let extension = path.extension().unwrap_or_default();
+    ["json", "jsonl", "ndjson"].iter().any(|json| extension.eq_ignore_ascii_case(json))
+}
+
+/// A name that is given to two columns.
+fn repeated(names: &[String]) -> Option<&String> {
+    let mut seen = std::collections::HashSet::new();
+    names.iter().find(|name| !name.is_empty() && !seen.insert(*name))
+}
+
+/// The number of line breaks as an editor counts them: LF, CRLF or a lone CR.
+fn line_breaks(text: &str) -> u32 {
+    let bytes = text.as_bytes();
+    let breaks = memchr::memchr2_iter(b'\n', b'\r', bytes);
+    breaks.filter(|&at| !bytes[at..].starts_with(b"\r\n")).count() as u32
+}

@@ -1,0 +1,59 @@
+//! Checks a template's placeholders before any load.
+
+use super::{Escape, Part, Place, Source, Template};
+use crate::data::CellType;
+use crate::report::Result;
+use crate::{Data, refuse};
+
+impl Template {
+    /// Refuses a placeholder that will have no value in this place, or an unfit one in some row.
+    pub fn check(&self, place: Place, data: Option<&Data>) -> Result<()> {
+        for source in self.sources() {
+            match (source, data) {
+                (Source::Column(name), Some(data)) => drop(data.column(name)?),
+                (Source::Column(name), None) => refuse!("`{{{{data.{name}}}}}` needs a data file"),
+                (Source::Variable(name), _) => {
+                    refuse!(
+                        "`{{{{var.{name}}}}}` has no value: nothing before it captures or sets `{name}`"
+                    )
+                }
+                (Source::Subscriber | Source::Room, _) if place == Place::Step => {
+                    refuse!(
+                        "`{{{{subscriber}}}}` and `{{{{room}}}}` have values only in a fan-out"
+                    );
+                }
+                (Source::Id, _) if place == Place::Subscription => {
+                    refuse!(
+                        "`{{{{id}}}}` belongs to a publication; a subscriber has `{{{{subscriber}}}}`"
+                    );
+                }
+                _ => {}
+            }
+        }
+        data.map_or(Ok(()), |data| self.check_rows(data))
+    }
+
+    fn check_rows(&self, data: &Data) -> Result<()> {
+        for part in &self.parts {
+            let (Part::Value(Source::Column(name), _) | Part::Path(Source::Column(name), _)) = part
+            else {
+                continue;
+            };
+            let column = data.column(name)?;
+            let takes_null = matches!(part, Part::Value(_, Escape::JsonValue));
+            data.check_rows(|row| match (data.cell_type(row, column), part) {
+                (Some(CellType::Missing), _) => Some(format!("this row has no `{name}`")),
+                (Some(CellType::Null), _) if !takes_null => Some(format!(
+                    "`{name}` is null, which can be sent only in JSON, outside any string"
+                )),
+                (_, Part::Path(_, path)) => {
+                    let (path, name) = &**path;
+                    let value = data.cell(row, column).as_bytes();
+                    path.path_in(value).is_none().then(|| path.refusal(name))
+                }
+                _ => None,
+            })?;
+        }
+        Ok(())
+    }
+}
