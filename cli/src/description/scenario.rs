@@ -86,6 +86,7 @@ impl Flags {
 fn read(path: &Path) -> Result<Description> {
     // A body of several lines must be the same bytes wherever the file was saved.
     let text = read_text(path, 4 << 20)?.replace("\r\n", "\n");
+    ensure!(!text.trim().is_empty(), "{} is empty", path.display());
     let description: Description = parse_toml(path, &text).map_err(reworded)?;
     Ok(Description { source: Source(Some((path.to_owned(), text))), ..description })
 }

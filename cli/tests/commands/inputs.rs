@@ -53,6 +53,13 @@ fn what_could_change_the_host_is_refused_before_any_load() {
 }
 
 #[test]
+fn an_empty_scenario_is_refused() {
+    let rig = Rig::new();
+    rig.write("s.toml", "\r\n");
+    rig.expect("run s.toml --url http://SHOP --smoke", 2, "s.toml is empty");
+}
+
+#[test]
 fn captured_values_are_sent_as_they_came() {
     let rig = Rig::new();
     let json = r#"{"n":123456789012345678901234,"o":{"a":[1.50]}}"#;

@@ -72,11 +72,16 @@ impl<'a> Reader<'a> {
         while let Some(line) = self.next_row()? {
             if self.filled() > width || self.cells.len() < width {
                 let found = self.filled().max(self.cells.len().min(width));
+                let rule = match names {
+                    Some(_) => format!("the named columns take {width}; "),
+                    None => format!(
+                        "the first row names {width}; no title may be above the names, and "
+                    ),
+                };
                 let values = if found == 1 { "value" } else { "values" };
-                let named = if names.is_some() { "there are" } else { "the first row names" };
                 refuse!(
-                    "{file}, line {line}: {found} {values}, where {named} {width} columns; each \
-                     row needs one for each, and a value that holds the separator needs quotes"
+                    "{file}, line {line}: {found} {values}, where {rule}a value that holds the \
+                     separator needs quotes"
                 );
             }
             // In a single column, a later value may well be the same word as the column's name.

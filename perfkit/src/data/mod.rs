@@ -101,7 +101,7 @@ impl Data {
             None => {
                 let mut hint = did_you_mean(name, columns);
                 if hint.is_empty() && types.is_empty() {
-                    hint = format!(" in its first row; {NO_HEADER_HINT}");
+                    hint = format!("; the names must be its first row, and {NO_HEADER_HINT}");
                 }
                 refuse!("{file} has no column `{name}`{hint}")
             }

@@ -8,6 +8,7 @@ mod fanouts;
 mod feed;
 mod handshakes;
 mod http2;
+mod inputs;
 mod jobs;
 mod keep_alive;
 mod loads;
