@@ -69,7 +69,7 @@ fn main() -> ExitCode {
         Command::Milestone(command) => command.run(),
     };
     ExitCode::from(outcome.unwrap_or_else(|error| {
-        anstream::eprintln!("error: {}", printable(&format!("{error:#}")));
+        anstream::eprintln!("error: {}", printable(&perfkit::redact(&format!("{error:#}"))));
         2
     }))
 }

@@ -4,7 +4,15 @@ use clap::CommandFactory;
 use clap::parser::ValueSource;
 use perfkit_report::text::{printable, shell_word};
 
-const MASK: &str = "***";
+pub const MASK: &str = "***";
+/// The flags whose values are stored. Any other is masked, so a new flag cannot leak by oversight.
+const HARMLESS_FLAGS: &str = "rate users profile stages cooldown duration warmup timeout drain \
+    max-lateness think iterations max-rate connections threads shard start-at smoke data dpop-key \
+    ca threshold abort abort-delay name seed out metrics method body-file expect-status results \
+    events-until events-select events-fail-on events-idle pid subscribers rooms key sequence \
+    heartbeat-every publishers allow start-rate probe";
+/// The flags that take a URL. The one with no name is the argument, which may also be a file.
+const URL_FLAGS: [&str; 4] = ["", "url", "subscribe", "server-metrics"];
 
 /// This process's command line, with each secret masked. `--out` is left out, since a folder takes
 /// only one run.
@@ -41,11 +49,17 @@ fn masked(flag: &str, value: &str) -> String {
             Some((name, value)) => format!("{name}: {}", unless_placeholder(value.trim())),
             None => MASK.to_owned(),
         },
-        "body" | "bearer" | "dpop-token" | "expect-body" | "join" | "await" | "heartbeat"
-        | "reply" => unless_placeholder(value).to_owned(),
-        _ if value.contains("://") || value.contains('?') => masked_url(value),
-        _ => printable(value),
+        _ if URL_FLAGS.contains(&flag) && value.contains([':', '?']) => {
+            printable(&perfkit::redact_url(value))
+        }
+        _ if is_harmless(flag) => printable(value),
+        _ => unless_placeholder(value).to_owned(),
     }
+}
+
+/// Whether this flag's value is known to be no secret, apart from the credentials in a URL.
+pub fn is_harmless(flag: &str) -> bool {
+    URL_FLAGS.contains(&flag) || HARMLESS_FLAGS.split(' ').any(|known| known == flag)
 }
 
 /// A lone placeholder, such as `Bearer {{env.TOKEN}}`, only says where the secret is.
@@ -56,13 +70,23 @@ fn unless_placeholder(value: &str) -> &str {
     if name.is_some_and(plain) { value } else { MASK }
 }
 
-/// The URL without its password, query values or fragment.
-pub fn masked_url(url: &str) -> String {
-    let url = url.split('#').next().unwrap_or_default();
-    // Encoded, since any of these would end the URL early for `redact`.
-    let encode = |c: char| match c {
-        ' ' | '\t' | '"' | '\'' | '`' | '<' | '>' => format!("%{:02X}", c as u8),
-        _ => c.to_string(),
-    };
-    printable(&perfkit::redact(&url.trim().chars().map(encode).collect::<String>()))
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_new_flag_is_masked_until_it_is_known_to_be_harmless() {
+        assert_eq!(masked("client-secret", "teapot"), MASK);
+        assert_eq!(masked("client-secret", "{{env.SECRET}}"), "{{env.SECRET}}");
+        assert_eq!(masked("name", "teapot"), "teapot");
+    }
+
+    #[test]
+    fn every_flag_that_is_called_harmless_exists() {
+        let cli = crate::Cli::command();
+        let flags = cli.get_subcommands().flat_map(|command| command.get_arguments());
+        let flags: Vec<_> = flags.map(|flag| flag.get_long().unwrap_or_default()).collect();
+        let listed = HARMLESS_FLAGS.split(' ').chain(URL_FLAGS);
+        assert_eq!(Vec::from_iter(listed.filter(|flag| !flags.contains(flag))), [""; 0]);
+    }
 }

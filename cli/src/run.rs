@@ -62,7 +62,7 @@ pub fn carry_out(description: &Description, load: perfkit::Load) -> Result<u8> {
         Ok(run) => crate::stored::print(&run, session.dir()),
         // Load may have been sent, so this is no refusal; but nothing is known about the server.
         Err(error) => {
-            anstream::eprintln!("error: {}", printable(&format!("{error:#}")));
+            anstream::eprintln!("error: {}", printable(&perfkit::redact(&format!("{error:#}"))));
             3
         }
     })

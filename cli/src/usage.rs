@@ -9,6 +9,7 @@ use clap_complete::Shell;
 use perfkit_report::text::printable;
 
 use crate::Cli;
+use crate::repeat::{MASK, is_harmless};
 
 /// The command line. A mistake ends the process, with a message that quotes no secret.
 pub fn parse() -> Cli {
@@ -28,15 +29,15 @@ fn discreet(mut error: clap::Error) -> clap::Error {
                 word.clone()
             }
             // A stray word is often the rest of a header or body that lacks its quotes.
-            (ErrorKind::UnknownArgument, _) if !is_flag => {
+            (ErrorKind::UnknownArgument, _) if !is_flag && may_be_secret(word) => {
                 tip = Some("a value that holds spaces needs quotes, as in -H 'Name: value'");
-                "***".to_owned()
+                MASK.to_owned()
             }
             (ErrorKind::InvalidSubcommand, _)
                 if word.contains("://") || word.ends_with(".toml") =>
             {
                 tip = Some("to load it, write `perfkit run` before it");
-                crate::repeat::masked_url(word)
+                printable(&perfkit::redact_url(word))
             }
             (_, ContextKind::InvalidArg) => printable(word),
             _ => printable(&perfkit::redact(word)),
@@ -47,6 +48,18 @@ fn discreet(mut error: clap::Error) -> clap::Error {
         error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
     }
     error
+}
+
+/// Whether a stray word may be a secret: all but a file's name, and a plain word that cannot be the
+/// rest of a secret flag's value.
+fn may_be_secret(word: &str) -> bool {
+    let arguments: Vec<_> =
+        std::env::args_os().map(|it| it.to_string_lossy().into_owned()).collect();
+    let before = &arguments[..arguments.iter().rposition(|it| it == word).unwrap_or(0)];
+    let flag = before.iter().rfind(|argument| argument.starts_with('-'));
+    let flag = flag.and_then(|flag| flag.trim_start_matches('-').split('=').next());
+    let is_file = word.ends_with(".toml") || std::path::Path::new(word).is_file();
+    !(is_file || (flag.is_none_or(is_harmless) && perfkit::is_plain_word(word)))
 }
 
 #[derive(Args)]

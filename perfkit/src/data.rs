@@ -106,6 +106,10 @@ impl Data {
         &self.0.text[self.0.starts[index] as usize..self.0.starts[index + 1] as usize]
     }
 
+    pub(crate) fn columns(&self) -> &[String] {
+        &self.0.columns
+    }
+
     pub(crate) fn name(&self) -> &str {
         &self.0.name
     }

@@ -10,6 +10,7 @@ mod refusals;
 mod rig;
 mod run;
 mod scenarios;
+mod secrets;
 mod shards;
 mod shop;
 mod streams;

@@ -11,7 +11,7 @@ use super::order::SocketOrder;
 use super::past::Past;
 use crate::recorder::{Outcome, Sample, SeriesId};
 use crate::report::record::{Blame, Class};
-use crate::report::text::excerpt;
+use crate::secrets::excerpt;
 
 const MAX_EARLY: usize = 200_000;
 /// How long past its timeout a settled publication is remembered.

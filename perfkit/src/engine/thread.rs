@@ -16,8 +16,7 @@ use super::{Arrival, Failure, LoadContext, Stage, Step, closed, open};
 use crate::recorder::{Names, Outcome, Sample, SeriesId};
 use crate::report::profile::Share;
 use crate::report::record::{Entry, Kind, SampleFailure};
-use crate::report::text::excerpt;
-use crate::{Result, lock, redact};
+use crate::{Result, lock, secrets};
 
 const BATCH: usize = 1024;
 const EXAMPLES_OF_A_KIND: usize = 3;
@@ -178,7 +177,10 @@ impl LoadThread {
         if let Some(id) = known.get(name) {
             return (*id, false);
         }
-        let id = self.load.names.id(name, kind);
+        // A step may have put a token into a path. A name that a rule gives has to stay as it is.
+        let is_ruled = self.load.plan.rules.iter().any(|rule| rule.series == name);
+        let shown = if is_ruled { name.to_owned() } else { secrets::redact_name(name) };
+        let id = self.load.names.id(&shown, kind);
         let room = known.len() < Names::MAX;
         known.extend(room.then(|| (name.to_owned(), id)));
         (id, room)
@@ -215,7 +217,7 @@ impl LoadThread {
                 series: load.names.get(sample.series).0,
                 code,
                 due: Duration::from_nanos(sample.due),
-                message: excerpt(&redact(&failure.message), 400),
+                message: failure.message.clone(),
             }));
         }
     }

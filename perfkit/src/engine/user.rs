@@ -10,6 +10,7 @@ use crate::Result;
 use crate::recorder::{Outcome, Sample, SeriesId, since};
 use crate::report::record::Kind;
 use crate::report::units::nanos;
+use crate::secrets::{self, Source};
 
 /// What one or more requests moved, and when.
 #[derive(Clone, Copy, Debug, Default)]
@@ -131,8 +132,10 @@ impl User {
 
     /// Sets what `{{var.NAME}}` stands for in this user's requests.
     pub fn set(&mut self, name: &str, value: impl Into<String>) {
+        let value = value.into();
+        secrets::keep_named(name, &value, Source::Step);
         self.variables.retain(|(known, _)| known != name);
-        self.variables.push((name.to_owned(), value.into()));
+        self.variables.push((name.to_owned(), value));
     }
 
     /// This arrival's value in a column of the load's data.

@@ -61,12 +61,24 @@ pub(super) fn command(settings: &Settings) -> String {
     variables.chain(masked(&words)).collect::<Vec<_>>().join(" ")
 }
 
-/// Cargo's `--config` can set variables and tokens.
+/// The flags of Cargo, nextest and the test harness after which a word is no secret. Any other,
+/// such as `--config`, may set a variable or a token.
+const HARMLESS_FLAGS: &str = "-- -p --package --workspace --all --exclude --test --tests --bench \
+    --bin --lib --all-targets -F --features --all-features --no-default-features -r --release -P \
+    --profile --cargo-profile --target --target-dir --manifest-path -j --jobs --locked --offline \
+    --frozen -q --quiet -v --verbose --color --no-fail-fast -E --filterset --partition --retries \
+    --run-ignored --exact --skip --ignored --include-ignored --nocapture --no-capture \
+    --show-output --test-threads --format";
+
 fn masked(words: &[String]) -> impl Iterator<Item = String> {
+    let is_unknown =
+        |word: &str| word.starts_with('-') && !HARMLESS_FLAGS.split(' ').any(|flag| flag == word);
     let before = [""].into_iter().chain(words.iter().map(String::as_str));
-    words.iter().zip(before).map(|(word, before)| match before {
-        "--config" => shell_word("***"),
-        _ if word.starts_with("--config=") => shell_word("--config=***"),
+    words.iter().zip(before).map(move |(word, before)| match word.split_once('=') {
+        Some((flag, _)) if is_unknown(flag) => shell_word(&format!("{flag}=***")),
+        _ if is_unknown(before) && !before.contains('=') && !word.starts_with('-') => {
+            shell_word("***")
+        }
         _ => shell_word(&redact(word)),
     })
 }
@@ -79,5 +91,12 @@ mod tests {
             ["test", "--config", "env.A='x'", "--config=env.B='y'", "a b"].map(String::from);
         let masked: Vec<_> = super::masked(&words).collect();
         assert_eq!(masked.join(" "), "test --config '***' '--config=***' 'a b'");
+    }
+
+    #[test]
+    fn the_value_of_an_unknown_flag_is_masked() {
+        let words = ["--new", "x", "--new=y", "--features", "perf", "--", "z"].map(String::from);
+        let masked: Vec<_> = super::masked(&words).collect();
+        assert_eq!(masked.join(" "), "--new '***' '--new=***' --features perf -- z");
     }
 }

@@ -145,6 +145,7 @@ impl<T> Load<T> {
 
     /// Gives each arrival the next row of this data, for `{{data.COLUMN}}`.
     pub fn data(mut self, data: Data) -> Self {
+        crate::secrets::keep_data(&data);
         self.settings.data = Some(data);
         self
     }

@@ -14,7 +14,7 @@ use crate::report::analysis::Flag;
 use crate::report::record::{Blame, Ending, Entry, Journal, Measure, Record};
 use crate::report::shard::Shard;
 use crate::report::store::{Header, JOURNAL};
-use crate::{Clock, Load, Quantity, Result, Running, Server, bail, lock, redact};
+use crate::{Clock, Load, Quantity, Result, Running, Server, bail, lock};
 
 /// One running test: its servers, loads and findings. Cloning is cheap.
 #[derive(Clone)]
@@ -83,7 +83,7 @@ impl Test {
 
     /// Shows what the test is doing now.
     pub fn phase(&self, phase: &str) {
-        self.0.recorder.phase(&redact(phase));
+        self.0.recorder.phase(phase);
     }
 
     /// Declares a condition on the path, so that reports list it even when it holds. A finding or
@@ -136,12 +136,12 @@ impl Test {
 
     /// Records a fact about the set-up. A milestone demands that `durable` is `true`.
     pub fn fact(&self, name: &str, value: impl Display) {
-        self.0.recorder.write(Entry::Fact(name.to_owned(), redact(&value.to_string())));
+        self.0.recorder.write(Entry::Fact(name.to_owned(), value.to_string()));
     }
 
     /// Adds a remark to the test's report.
     pub fn note(&self, note: impl Display) {
-        self.0.recorder.write(Entry::Note(redact(&note.to_string())));
+        self.0.recorder.write(Entry::Note(note.to_string()));
     }
 
     /// Masks this value in logs and messages from now on.

@@ -8,6 +8,7 @@ use super::client::{Caller, HttpClient};
 use super::cookies::CookieJar;
 use super::{Rendered, Request, Response, events};
 use crate::report::record::Kind;
+use crate::secrets::{Source, keep_named};
 use crate::template::Scope;
 use crate::{Failure, Result, User};
 
@@ -27,10 +28,7 @@ impl User {
         request: &Request,
         rendered: Result<Rendered, Failure>,
     ) -> Result<Response> {
-        let (series, is_first) = self.thread.series(request.name(), Kind::Call);
-        if let (true, Ok(rendered)) = (is_first, &rendered) {
-            rendered.secrets(request).for_each(crate::secrets::keep);
-        }
+        let (series, _) = self.thread.series(request.name(), Kind::Call);
         self.begin_call(series);
         let result = self.exchange(request, rendered, true).await.map_err(|failure| Failure {
             message: format!("{}: {failure}", request.name()),
@@ -52,9 +50,6 @@ impl User {
         let (mut rendered, client) = (rendered?, HttpClient::of(&self.thread));
         if in_flow && let Some(jar) = self.existing_state::<CookieJar>() {
             jar.add_to(request, &mut rendered);
-        }
-        if in_flow || (!rendered.is_fixed() && request.0.head_varies()) {
-            rendered.hide_from_logs(request);
         }
         let keep = in_flow || !request.0.checks.is_empty() || request.0.results.is_some();
         let response = match &request.0.events {
@@ -90,8 +85,11 @@ impl User {
             {
                 return failure;
             }
-            let cookies = self.existing_state().into_iter().flat_map(CookieJar::values);
-            response.explain(failure, rendered.secrets(request).chain(cookies))
+            // A user who has lived long may hold values that later ones have pushed out.
+            let cookies = self.existing_state().into_iter().flat_map(CookieJar::pairs);
+            let variables = self.variables.iter().map(|(name, value)| (&**name, &**value));
+            cookies.chain(variables).for_each(|(name, it)| keep_named(name, it, Source::Step));
+            response.quoted_in(failure)
         })
     }
 }

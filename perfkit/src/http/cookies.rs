@@ -5,6 +5,7 @@ use http::header::SET_COOKIE;
 use url::Url;
 
 use super::{Rendered, Request, Response};
+use crate::secrets::{Source, keep_named};
 
 const MAX_COOKIES: usize = 200;
 
@@ -16,8 +17,8 @@ fn url(request: &Request, rendered: &Rendered) -> Option<Url> {
 }
 
 impl CookieJar {
-    pub fn values(&self) -> impl Iterator<Item = &str> {
-        self.0.iter_any().map(|cookie| cookie.value())
+    pub fn pairs(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter_any().map(|cookie| cookie.name_value())
     }
 
     /// Adds the cookies that belong to a request to any that it was written with.
@@ -39,6 +40,10 @@ impl CookieJar {
         let Some(url) = url(request, rendered) else { return };
         let cookies = response.headers.get_all(SET_COOKIE);
         for cookie in cookies.iter().filter_map(|value| value.to_str().ok()) {
+            if let Some((name, value)) = cookie.split(';').next().and_then(|it| it.split_once('='))
+            {
+                keep_named(name, value, Source::Step);
+            }
             // A browser also passes over a cookie that it cannot read, or that has expired.
             if self.0.iter_any().count() < MAX_COOKIES {
                 let _ = self.0.parse(cookie, &url);

@@ -96,7 +96,7 @@ impl Request {
             let response =
                 response.with_context(|| format!("no response within {SET_UP_TIMEOUT:?}"));
             let response = *response??.context("its response was not kept")?;
-            self.judge(&response).map_err(|failure| response.explain(failure, []))?;
+            self.judge(&response).map_err(|failure| response.quoted_in(failure))?;
             Result::<_>::Ok(response)
         };
         judged.await.with_context(|| self.name().to_owned())

@@ -8,6 +8,7 @@ mod call;
 mod capture;
 mod client;
 mod cookies;
+mod credentials;
 mod encoding;
 mod endpoint;
 mod events;

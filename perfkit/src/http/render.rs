@@ -15,22 +15,10 @@ use super::request::Parts;
 use crate::engine::Query;
 use crate::report::record::Class;
 use crate::template::Scope;
-use crate::{Arrival, Failure, Result, ensure, sent_words};
+use crate::{Arrival, Failure, Result, ensure};
 
 /// A body up to this size is copied behind its head, so that one write sends both.
 const MAX_INLINE_BODY: usize = 16 << 10;
-/// Headers whose values are never secret.
-const PUBLIC_HEADERS: [&str; 9] = [
-    "host",
-    "user-agent",
-    "content-type",
-    "content-length",
-    "accept",
-    "accept-encoding",
-    "connection",
-    "transfer-encoding",
-    "dpop",
-];
 
 /// What is the same each time that a request is sent.
 #[derive(Clone)]
@@ -136,24 +124,6 @@ impl Rendered {
         let message = self.message(request);
         let (id, body) = (arrival.id(), String::from_utf8_lossy(message.body()));
         Query::of([message.target(), &body].map(|text| text.replace(&id, "")))
-    }
-
-    /// Its query values and header values.
-    pub(crate) fn secrets<'a>(&'a self, request: &'a Request) -> impl Iterator<Item = &'a str> {
-        let message = self.message(request);
-        let pairs = message.target().split_once('?').into_iter().flat_map(|(_, q)| q.split('&'));
-        let query = pairs.map(|pair| pair.split_once('=').map_or(pair, |(_, value)| value));
-        let is_public = |name: &[u8]| PUBLIC_HEADERS.iter().any(|known| known.as_bytes() == name);
-        let headers = message.headers().filter(move |(name, _)| !is_public(name));
-        query.chain(headers.filter_map(|(_, value)| str::from_utf8(value).ok()))
-    }
-
-    /// Masks its secrets in servers' logs. This is for one that differs from the request's first.
-    #[inline]
-    pub(super) fn hide_from_logs(&self, request: &Request) {
-        if sent_words::are_wanted() {
-            self.secrets(request).for_each(sent_words::keep);
-        }
     }
 
     /// Gives it a fresh DPoP proof, if its request takes one.

@@ -9,6 +9,7 @@ use bytes::Bytes;
 use http::header::{AUTHORIZATION, CONTENT_LENGTH, CONTENT_TYPE, HOST, USER_AGENT};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Uri};
 
+use super::credentials::source;
 use super::render::Prebuilt;
 use super::url::{Address, split_target};
 use super::{Events, Response};
@@ -16,7 +17,7 @@ use crate::json::JsonPointer;
 use crate::net::Origin;
 use crate::report::text::read_bytes;
 use crate::report::{self, Error};
-use crate::secrets::{mask_shapes, mask_url};
+use crate::secrets::{keep_header, keep_query, redact_url};
 use crate::template::{Escape, Template};
 use crate::{Dpop, Result, Trust, Variables, refuse};
 
@@ -65,7 +66,7 @@ pub(crate) struct Parts {
     pub results: Option<JsonPointer>,
     pub name: String,
     /// The URL as it was written, up to its path; and from there.
-    written: (Arc<str>, String),
+    pub(super) written: (Arc<str>, String),
     pub deferred_error: Option<Error>,
 }
 
@@ -252,6 +253,7 @@ impl Parts {
             refuse!("`{method}` is not an HTTP method");
         };
         let target = target.split('#').next().unwrap_or_default();
+        keep_query(target, source());
         let slash = if target.starts_with('/') { "" } else { "/" };
         self.target = Template::parse(&[slash, target].concat(), Escape::Url)?;
         let uri = self.target.fixed().map(Uri::try_from).transpose();
@@ -263,6 +265,7 @@ impl Parts {
     }
 
     fn set_header(&mut self, name: HeaderName, value: &str) -> report::Result<()> {
+        keep_header(name.as_str(), value, source());
         self.headers.remove(&name);
         self.header_templates.retain(|(known, _)| *known != name);
         let template = Template::parse(value, Escape::Plain)?;
@@ -296,8 +299,7 @@ impl Parts {
 impl fmt::Display for Request {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Parts { method, written: (start, path), headers, header_templates, .. } = &*self.0;
-        let url = mask_url(&[start, path.split('#').next().unwrap_or_default()].concat());
-        write!(f, "{method} {}", mask_shapes(&url.replace(' ', "%20")))?;
+        write!(f, "{method} {}", redact_url(&[start, path.as_str()].concat()))?;
         if self.0.http2 && !self.0.websocket {
             f.write_str(" over HTTP/2")?;
         }

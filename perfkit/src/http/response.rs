@@ -10,8 +10,7 @@ use super::Request;
 use super::intake::MAX_QUOTED;
 use crate::json::{JsonPointer, JsonValue};
 use crate::report::record::Class;
-use crate::report::text::excerpt;
-use crate::secrets::redact_with;
+use crate::secrets::excerpt;
 use crate::{Context, Failure, Result};
 
 const NOT_JSON: &str = "the response is not the JSON that was expected";
@@ -80,19 +79,13 @@ impl Response {
         matches!(self.status(), 400 | 401) && (in_header() || self.text().contains(DEMAND))
     }
 
-    /// Adds the start of the body to a failure, masking what the request sent.
-    pub(crate) fn explain<'a>(
-        &self,
-        mut failure: Failure,
-        sent: impl IntoIterator<Item = &'a str>,
-    ) -> Failure {
+    /// Adds the start of the body, or where it redirects to, to a failure.
+    pub(crate) fn quoted_in(&self, mut failure: Failure) -> Failure {
         let body = String::from_utf8_lossy(&self.body[..self.body.len().min(MAX_QUOTED)]);
         let location = self.header("location").filter(|_| self.status.is_redirection());
         let detail = location.map_or(body, |location| format!("to {location}").into());
-        let sent: Vec<_> = sent.into_iter().collect();
-        failure.message = redact_with(&failure.message, sent.clone());
         if !detail.trim().is_empty() {
-            failure.message += &format!(": {}", excerpt(&redact_with(&detail, sent), 200));
+            failure.message += &format!(": {}", excerpt(&detail, 200));
         }
         failure
     }

@@ -180,12 +180,6 @@ impl Step for Generated {
     fn prepare(&self, (): &(), arrival: &Arrival, data: Option<&Data>) -> Self::Prepared {
         let request = (self.build)(arrival);
         let rendered = request.prepare(&(), arrival, data);
-        match &rendered {
-            Ok(first) if arrival.number == 0 => {
-                first.secrets(&request).for_each(crate::secrets::keep)
-            }
-            rendered => rendered.iter().for_each(|later| later.hide_from_logs(&request)),
-        }
         (request, rendered)
     }
 

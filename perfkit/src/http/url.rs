@@ -6,7 +6,7 @@ use url::Url;
 
 use crate::net::Origin;
 use crate::report::text::nearest;
-use crate::secrets::mask_shapes;
+use crate::secrets::redact_url;
 use crate::template::{environment, next_placeholder};
 use crate::{refuse, report};
 
@@ -30,15 +30,6 @@ pub(super) fn split_target(url: &str) -> (&str, &str) {
     )
 }
 
-/// A URL that could not be read, without its secrets. Its password may hold any character, and is
-/// often the very reason.
-fn masked(url: &str) -> String {
-    let (scheme, rest) = url.split_at(url.find("://").map_or(0, |at| at + 3));
-    let (login, rest) = rest.rsplit_once('@').map_or(("", rest), |(_, rest)| ("***@", rest));
-    let address = rest.split(['?', '#']).next().unwrap_or_default();
-    mask_shapes(&[scheme, login, address].concat())
-}
-
 impl Address {
     pub fn parse(written: &str) -> report::Result<Self> {
         let mut text = written.trim().to_owned();
@@ -52,9 +43,10 @@ impl Address {
             text = [before, &environment(variable)?, after, target].concat();
         }
         let (start, target) = split_target(&text);
-        let shown = || masked(written);
+        let without_query = |url: &str| redact_url(url).split('?').take(1).collect::<String>();
+        let shown = || without_query(written);
         let Some((scheme, _)) = start.split_once("://") else {
-            let bare = masked(&format!("http://{written}"));
+            let bare = without_query(&format!("http://{written}"));
             let hint = if start.contains('@') || !start.ends_with(':') {
                 format!(", as in `{bare}`")
             } else {

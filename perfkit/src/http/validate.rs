@@ -2,7 +2,7 @@
 
 use super::Request;
 use crate::template::{Place, Scope, Template};
-use crate::{Arrival, Data, Result, refuse, secrets};
+use crate::{Arrival, Data, Result, refuse};
 
 impl Request {
     fn templates(&self) -> impl Iterator<Item = &Template> {
@@ -48,8 +48,7 @@ impl Request {
             self.validate_rows(data)?;
         }
         let first = self.render(&Scope::of(&Arrival::lone(), data)).map_err(crate::refusal)?;
-        first.secrets(self).for_each(secrets::keep);
-        Ok(())
+        self.keep_secrets(&first, data)
     }
 
     fn validate_rows(&self, data: &Data) -> Result<()> {

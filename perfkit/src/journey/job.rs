@@ -7,8 +7,8 @@ use crate::engine::Outline;
 use crate::http::Rendered;
 use crate::json::JsonPointer;
 use crate::report::record::Class;
-use crate::report::text::excerpt;
 use crate::report::units::{IntoDuration, show_duration};
+use crate::secrets::excerpt;
 use crate::template::Place;
 use crate::{
     Arrival, Capture, Data, Failure, Request, Response, Result, Step, User, Variables, refuse,
@@ -135,7 +135,7 @@ impl Job {
                 return Ok(response);
             } else if is(&self.failed, &state) {
                 let message = format!("the job ended as `{}`", excerpt(&state, 100));
-                return Err(response.explain(Failure::new(Class::Check, message), []));
+                return Err(response.quoted_in(Failure::new(Class::Check, message)));
             } else if next == deadline {
                 let (state, deadline) = (excerpt(&state, 100), show_duration(self.deadline));
                 let message = format!("the job was still `{state}` at its deadline of {deadline}");

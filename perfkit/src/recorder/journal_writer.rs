@@ -9,6 +9,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use super::cells::Cells;
+use super::masking::masked;
 use super::progress::Progress;
 use super::usage::Followed;
 use super::{Findings, Message};
@@ -16,7 +17,7 @@ use crate::report::record::{Blame, Entry, Finding, Usage};
 use crate::report::render::prometheus::Metrics;
 use crate::report::rule::Watch;
 use crate::report::units::nanos;
-use crate::{Context, Result, lock};
+use crate::{Context, Result, lock, redact};
 
 const SECOND: Duration = Duration::from_secs(1);
 /// How long after a second ends its samples have all been handed over.
@@ -111,11 +112,11 @@ impl JournalWriter {
 
     fn take(&mut self, message: Message) {
         match message {
-            Message::Entry(entry) => self.write(&entry),
-            Message::Phase(phase) => self.progress.phase(&phase),
+            Message::Entry(entry) => self.write(&masked(entry)),
+            Message::Phase(phase) => self.progress.phase(&redact(&phase)),
             Message::Load(load) => {
                 let (start, plan) = (load.start - self.origin, Box::new(load.plan.clone()));
-                self.write(&Entry::Load { start, plan });
+                self.write(&masked(Entry::Load { start, plan }));
                 self.progress.load(load.number, &load.plan);
                 let watch = Watch::new(&load.plan);
                 self.read_resources();

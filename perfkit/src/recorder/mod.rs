@@ -8,6 +8,7 @@ mod cells;
 pub(crate) mod exporter;
 mod journal_writer;
 mod load;
+mod masking;
 mod names;
 mod progress;
 mod sample;
@@ -27,7 +28,7 @@ use tokio::sync::oneshot;
 
 use crate::report::record::{Blame, Ending, Entry, Finding, LoadEnd, Plan};
 use crate::sys::process::Tree;
-use crate::{Result, lock, redact};
+use crate::{Result, lock};
 
 const EXAMPLES_PER_CODE: u64 = 10;
 const MAX_CODES: usize = 200;
@@ -125,7 +126,7 @@ impl Recorder {
         *written += if quoted { count } else { 0 };
         drop(findings);
         if quoted {
-            let message = Some(redact(&message()).chars().take(8000).collect());
+            let message = Some(message());
             self.send(Message::Entry(Entry::Finding(Finding {
                 code,
                 load,

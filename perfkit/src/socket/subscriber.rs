@@ -11,10 +11,10 @@ use super::subscription::Opening;
 use super::{Listener, Socket};
 use crate::http::HttpClient;
 use crate::report::record::{Blame, Class};
-use crate::report::text::excerpt;
 use crate::report::units::show_duration;
+use crate::secrets::excerpt;
 use crate::template::{Scope, Template};
-use crate::{Arrival, Failure, Message, Receipt, Result, redact};
+use crate::{Arrival, Failure, Message, Receipt, Result};
 
 pub(super) struct Subscriber<'a> {
     group: &'a SubscriberGroup,
@@ -55,8 +55,8 @@ impl<'a> Subscriber<'a> {
             if let Some(text) = awaiting.text {
                 message += &format!(", since no frame held `{}`; ", excerpt(text, 100));
                 message += &awaiting.last_frame.map_or("none came".to_owned(), |frame| {
-                    let frame = redact(&String::from_utf8_lossy(&frame.into_data()));
-                    format!("the last was `{}`", excerpt(&frame, 200))
+                    let frame = frame.into_data();
+                    format!("the last was `{}`", excerpt(&String::from_utf8_lossy(&frame), 200))
                 });
             }
             Failure::new(Class::Timeout, message)

@@ -8,7 +8,7 @@ use crate::builder::Builder;
 use crate::json::JsonPointer;
 use crate::report::units::IntoDuration;
 use crate::template::{Escape, Place, Template};
-use crate::{Data, Request, Result, refuse, report};
+use crate::{Data, Request, Result, refuse, report, secrets};
 
 const MAX_SUBSCRIBERS: u64 = 1_000_000;
 
@@ -38,6 +38,7 @@ pub(super) enum Opening {
 }
 
 pub(super) fn frame(text: &str) -> report::Result<Template> {
+    secrets::keep_fields(text.as_bytes(), secrets::Source::SetUp);
     Template::parse(text, Escape::of(text, None))
 }
 

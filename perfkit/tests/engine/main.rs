@@ -17,6 +17,7 @@ mod real_servers;
 mod requests;
 mod responses;
 mod rig;
+mod secrets;
 mod shards;
 mod stamps;
 mod streams;

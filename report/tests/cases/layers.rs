@@ -27,7 +27,7 @@ const REPORT: Layers<'_> = &[
 ];
 
 const PERFKIT: Layers<'_> = &[
-    &["sys", "builder", "json", "data", "secrets", "sent_words", "crypto", "dpop", "clock"],
+    &["sys", "builder", "json", "data", "secrets", "crypto", "dpop", "clock"],
     &["recorder"],
     &["engine"],
     &["delivery"],

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use super::{execute, random_word};
 use crate::harness::server::{await_ready, free_ports};
-use crate::report::text::excerpt;
+use crate::secrets::excerpt;
 use crate::{Result, Test, refuse, secrets};
 
 /// PostgreSQL refuses to run as root, so root runs it as `nobody`.

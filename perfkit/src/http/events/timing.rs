@@ -13,9 +13,8 @@ use crate::http::intake::{Body, Intake};
 use crate::net::Stamp;
 use crate::recorder::{Outcome, Sample, since};
 use crate::report::record::{Class, EVENT_GAP, FIRST_EVENT, Kind};
-use crate::report::text::excerpt;
 use crate::report::units::show_duration;
-use crate::secrets::redact_with;
+use crate::secrets::excerpt;
 use crate::{Failure, Request, Response, User};
 
 /// How long after its terminator a body may take to end, for its connection to be used again.
@@ -140,7 +139,7 @@ impl Reading<'_> {
         let mut response = intake.response.unwrap_or_default();
         self.request.0.dpop.as_ref().inspect(|dpop| _ = dpop.learn(&response.headers));
         let mut reader = EventReader::new(incoming, intake.body, &response.headers)?;
-        let read = self.read(&mut reader, &mut response, rendered, idle).await;
+        let read = self.read(&mut reader, &mut response, idle).await;
         caller.traffic.received += reader.received();
         caller.end_at(read?);
         let tail =
@@ -167,7 +166,6 @@ impl Reading<'_> {
         &mut self,
         reader: &mut EventReader,
         response: &mut Response,
-        rendered: &Rendered,
         mut idle: Option<Deadline>,
     ) -> Result<Stamp, Failure> {
         let (mut body, mut terminated) = (Body::kept_whole(), false);
@@ -177,7 +175,7 @@ impl Reading<'_> {
             let meaning = self.events.meaning(&event);
             (idle, terminated) = (self.events.idle.map(Deadline::after), meaning.last);
             if meaning.error {
-                let data = excerpt(&redact_with(&event.data, rendered.secrets(self.request)), 200);
+                let data = excerpt(&event.data, 200);
                 return Err(Failure::new(
                     Class::Check,
                     format_args!("an error event came: {data}"),
