@@ -37,7 +37,7 @@ fn discreet(mut error: clap::Error) -> clap::Error {
                 if word.contains("://") || word.ends_with(".toml") =>
             {
                 tip = Some("to load it, write `perfkit run` before it");
-                printable(&perfkit::redact_url(word))
+                printable(perfkit::redact_url(word).split('?').next().unwrap_or_default())
             }
             (_, ContextKind::InvalidArg) => printable(word),
             _ => printable(&perfkit::redact(word)),

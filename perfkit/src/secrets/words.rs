@@ -36,8 +36,8 @@ pub fn is_plain_word(value: &str) -> bool {
     };
     value.split('/').all(|part| match part.chars().count() {
         ..=3 => part.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c)),
-        ..=LONGEST_NUMBER if part.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'.')) => true,
-        ..=LONGEST_WORD => part.split(['-', '_', '.']).all(is_word),
+        4..=LONGEST_NUMBER if part.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'.')) => true,
+        4..=LONGEST_WORD => part.split(['-', '_', '.']).all(is_word),
         _ => false,
     })
 }
