@@ -11,6 +11,7 @@ mod refusals;
 mod rig;
 mod run;
 mod scenarios;
+mod secrets;
 mod shards;
 mod shop;
 mod streams;

@@ -92,6 +92,10 @@ impl Data {
         self.0.lines.len()
     }
 
+    pub(crate) fn columns(&self) -> &[String] {
+        &self.0.columns
+    }
+
     pub(crate) fn column(&self, name: &str) -> report::Result<usize> {
         let Table { columns, name: file, types, .. } = &*self.0;
         let exact = columns.iter().position(|column| column == name);

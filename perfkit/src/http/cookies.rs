@@ -7,6 +7,7 @@ use http::header::SET_COOKIE;
 use url::Url;
 
 use super::{Rendered, Request, Response};
+use crate::secrets::{Source, keep_named};
 
 const MAX_COOKIES: usize = 200;
 /// The store takes text, but a cookie is bytes. One that is not UTF-8 is kept as this private-use
@@ -57,8 +58,8 @@ fn name_of(cookie: &str) -> &str {
 }
 
 impl CookieJar {
-    pub fn values(&self) -> impl Iterator<Item = &str> {
-        self.store.iter_any().map(|cookie| cookie.value())
+    pub fn pairs(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.store.iter_any().map(|cookie| cookie.name_value())
     }
 
     /// Adds the cookies that belong to a request. Of those that it was written with, it keeps the
@@ -87,11 +88,15 @@ impl CookieJar {
     pub fn keep(&mut self, request: &Request, rendered: &Rendered, response: &Response) {
         let Some(url) = url(request, rendered) else { return };
         for cookie in response.headers.get_all(SET_COOKIE) {
+            let cookie = to_text(cookie.as_bytes());
+            if let Some((name, value)) = cookie.split(';').next().and_then(|it| it.split_once('='))
+            {
+                keep_named(name, value, Source::Step);
+            }
             if self.store.iter_any().count() >= MAX_COOKIES {
-                return;
+                continue;
             }
             // A browser also passes over a cookie that it cannot read.
-            let cookie = to_text(cookie.as_bytes());
             if let Ok(StoreAction::ExpiredExisting) | Err(CookieError::Expired) =
                 self.store.parse(&cookie, &url)
             {

@@ -11,6 +11,7 @@ use tokio::sync::oneshot;
 
 use super::cells::Cells;
 use super::journal_file::JournalFile;
+use super::masking::masked;
 use super::progress::Progress;
 use super::usage::Followed;
 use super::{Findings, Message};
@@ -18,7 +19,7 @@ use crate::report::record::{Blame, Ending, Entry, Finding, Usage};
 use crate::report::render::prometheus::Metrics;
 use crate::report::rule::Watch;
 use crate::report::units::nanos;
-use crate::{Context, Result, bail, lock};
+use crate::{Context, Result, bail, lock, redact};
 
 const SECOND: Duration = Duration::from_secs(1);
 /// How long after a second ends its samples have all been handed over.
@@ -131,11 +132,11 @@ impl JournalWriter {
 
     fn take(&mut self, message: Message) {
         match message {
-            Message::Entry(entry) => self.write(&entry),
-            Message::Phase(phase) => self.progress.phase(&phase),
+            Message::Entry(entry) => self.write(&masked(entry)),
+            Message::Phase(phase) => self.progress.phase(&redact(&phase)),
             Message::Load(load) => {
                 let (start, plan) = (load.start - self.origin, Box::new(load.plan.clone()));
-                self.write(&Entry::Load { start, plan });
+                self.write(&masked(Entry::Load { start, plan }));
                 self.progress.load(load.number, &load.plan);
                 let watch = Watch::new(&load.plan);
                 self.read_resources();

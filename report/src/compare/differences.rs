@@ -35,7 +35,7 @@ pub(super) fn of_runs(before: &[Snapshot], after: &[Snapshot]) -> Vec<String> {
 /// The parts of a plan that decide what the server is put through.
 const PLAN_PARTS: [(&str, PlanPart); 3] = [
     ("load", |plan| plan.probe.map_or_else(|| plan.shape.to_string(), |p| p.search.to_string())),
-    ("requests", |plan| without_local_ports(&plan.requests.join(", "))),
+    ("requests", |plan| without_query_values(&without_local_ports(&plan.requests.join(", ")))),
     ("limits", Plan::limits),
 ];
 type PlanPart = fn(&Plan) -> String;
@@ -45,6 +45,18 @@ fn without_local_ports(requests: &str) -> String {
     let parts = requests.split("//127.0.0.1:");
     let parts = parts.map(|part| part.trim_start_matches(|c: char| c.is_ascii_digit()));
     parts.collect::<Vec<_>>().join("//127.0.0.1:PORT")
+}
+
+/// Whether a query's value is stored or masked depends on how secret it looks, and on the release.
+fn without_query_values(requests: &str) -> String {
+    let word = |word: &str| match word.split_once('?') {
+        Some((url, query)) => {
+            let names = query.split('&').filter_map(|pair| Some(pair.split_once('=')?.0));
+            format!("{url}?{}", Vec::from_iter(names.map(|name| format!("{name}=…"))).join("&"))
+        }
+        None => word.to_owned(),
+    };
+    Vec::from_iter(requests.split(' ').map(word)).join(" ")
 }
 
 /// One part of all a test's plans. A search is one plan, whichever probes it took.
@@ -74,4 +86,15 @@ pub(crate) fn same_plan(a: &TestResult, b: &TestResult) -> bool {
         && parts(a) == parts(b)
         && shapes(a) == shapes(b)
         && a.facts.get("database") == b.facts.get("database")
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_masked_query_value_is_no_difference_but_another_name_is() {
+        let [masked, plain, other] = ["page=***", "page=2", "size=2"].map(|query| {
+            super::without_query_values(&format!("GET http://shop/?{query} as events"))
+        });
+        assert!(masked == plain && plain != other);
+    }
 }
