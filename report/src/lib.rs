@@ -3,7 +3,7 @@
 //! This is the half of perfkit that needs neither a clock nor a network:
 //!
 //! ```text
-//! profile ──> schedule ──> (perfkit drives) ──> record ──> judge ──> render
+//! profile ──> schedule ──> (perfkit drives) ──> record ──> judge ──> view ──> render
 //! ```
 //!
 //! Everything after `record` works from a stored run alone, so any report can be made again and
@@ -38,6 +38,7 @@ mod storage;
 pub mod targets;
 pub mod text;
 pub mod units;
+pub mod view;
 
 pub use error::{Error, Result};
 

@@ -1,12 +1,10 @@
 //! Markdown, short enough for a pull-request comment or a CI job summary.
 
-use super::sheet::{Cell, Sheet};
-use super::{capacity, changes, overview, shards};
 use crate::compare::Comparison;
-use crate::judge::{TestResult, Verdict};
-use crate::record::ALL;
+use crate::judge::Verdict;
 use crate::runs::RunResult;
 use crate::text::{excerpt, printable};
+use crate::view::{Cell, Check, Content, Fact, Part, Reason, Section, Status, Table, Tag, View};
 
 /// GitHub refuses a comment of more than 65,536 characters.
 const MOST_BYTES: usize = 60_000;
@@ -44,26 +42,30 @@ fn code(text: &str) -> String {
     if text.contains(['`', '|']) { prose(&text) } else { format!("`{text}`") }
 }
 
-fn table(sheet: &Sheet) -> Option<String> {
+fn table(table: &Table) -> Option<String> {
     let line = |cells: Vec<String>| format!("| {} |", cells.join(" | "));
     let cell = |cell: &Cell| match cell {
         Cell::Name(name) if !name.is_empty() => code(name),
-        Cell::Mark(Some(verdict), word) => format!("{} {word}", sign(*verdict)),
+        Cell::Status(status) => signed(status),
         _ => prose(cell.text()),
     };
     let mut lines = vec![
-        line(sheet.heading.iter().map(ToString::to_string).collect()),
-        line(sheet.figures().map(|right| if right { "--:" } else { ":--" }.to_owned()).collect()),
+        line(table.heading.iter().map(ToString::to_string).collect()),
+        line(table.figures().map(|right| if right { "--:" } else { ":--" }.to_owned()).collect()),
     ];
-    lines.extend(sheet.rows.iter().take(MOST_ROWS).map(|row| line(row.iter().map(cell).collect())));
-    if sheet.rows.len() > MOST_ROWS {
-        lines.push(format!("\n{} more rows are in the HTML report.", sheet.rows.len() - MOST_ROWS));
+    lines.extend(table.rows.iter().take(MOST_ROWS).map(|row| line(row.iter().map(cell).collect())));
+    if table.rows.len() > MOST_ROWS {
+        lines.push(format!("\n{} more rows are in the HTML report.", table.rows.len() - MOST_ROWS));
     }
-    (!sheet.rows.is_empty()).then(|| lines.join("\n"))
+    (!table.rows.is_empty()).then(|| lines.join("\n"))
 }
 
 fn list(items: impl IntoIterator<Item = String>) -> Option<String> {
-    let items: Vec<_> = items.into_iter().take(MOST_ROWS).map(|item| format!("- {item}")).collect();
+    let mut items: Vec<_> = items.into_iter().map(|item| format!("- {item}")).collect();
+    if items.len() > MOST_ROWS {
+        let more = items.drain(MOST_ROWS..).count();
+        items.push(format!("- {more} more are in the HTML report."));
+    }
     (!items.is_empty()).then(|| items.join("\n"))
 }
 
@@ -78,75 +80,81 @@ fn document(blocks: impl IntoIterator<Item = Option<String>>) -> String {
     text
 }
 
-/// A run: its verdict and required targets, then each test, the worst first.
+/// A run in brief: its verdict and required targets, then each test, the worst first.
 pub fn run(run: &RunResult) -> String {
-    let (verdict, headline) = overview::headline(run);
-    let header = &run.header;
-    let commit = header.commit.as_ref().map(|commit| format!("commit {}", code(commit)));
-    let about = [format!("Run {}", code(&header.id))].into_iter().chain(commit);
-    let rest = overview::caveats(header).into_iter().chain([header.host.to_string()]);
-    let about: Vec<_> = about.chain(rest.map(|text| prose(&text))).collect();
-    let mut tests: Vec<_> = run.tests.iter().collect();
-    tests.sort_by_key(|test| std::cmp::Reverse(test.verdict));
-    let top = [
-        Some(format!("## {} {headline}", sign(verdict))),
-        overview::least_headroom(run).map(|words| prose(&words)),
-        table(&overview::required(&run.required)),
-        Some(about.join(" · ")),
-    ];
-    document(top.into_iter().chain(tests.into_iter().flat_map(test)))
+    view(&View::of_result(run, &[]).brief().worst_first())
 }
 
-fn test(test: &TestResult) -> Vec<Option<String>> {
-    let reasons = test.reasons.iter().map(|r| format!("{}: {}", code(&r.code), prose(&r.message)));
-    let loads = test.plan.iter().filter_map(capacity::load).map(|load| format!("Load: {load}"));
-    let errors = test.series.get(ALL).map(overview::errors).filter(|all| !all.is_empty());
-    let errors = errors.map(|all| format!("Errors: {}", all.join(", ")));
-    let measures = test.measures.iter().map(|m| format!("Measured: {} {}", m.name, m.quantity));
-    let held = test.gates.iter().filter(|gate| gate.verdict == Verdict::Pass).count();
-    let gates =
-        (!test.gates.is_empty()).then(|| format!("Gates: {held} of {} held", test.gates.len()));
-    let notes = test.notes.iter().map(|note| format!("Note: {note}"));
-    vec![
-        Some(format!("### {} {}", sign(test.verdict), code(&test.name))),
-        list(reasons),
-        table(&overview::rules(&test.rules)),
-        list(
-            capacity::findings(test)
-                .iter()
-                .map(|(label, text)| format!("**{label}:** {}", prose(text))),
-        ),
-        table(&capacity::stages(test)),
-        table(&capacity::results(test)),
-        table(&overview::series(&test.series)).filter(|_| !capacity::is_staged(test)),
-        table(&shards::sheet(test)),
-        list(
-            loads.chain(errors).chain(measures).chain(gates).chain(notes).map(|line| prose(&line)),
-        ),
-    ]
-}
-
-/// A comparison: its outcome, then each test, the worst first.
+/// A comparison in brief: its outcome, then each test, the worst first.
 pub fn comparison(comparison: &Comparison) -> String {
-    let sides = changes::sides(comparison).map(|(side, runs)| format!("{side}: {}", prose(&runs)));
-    let differences = changes::differences(comparison).into_iter();
-    let top = [
-        Some(format!("## {} {}", sign(comparison.outcome.tone()), changes::headline(comparison))),
-        list(changes::remarks(comparison).iter().map(|remark| prose(remark))),
-        list(sides.into_iter().chain(differences.map(|line| format!("Differs: {}", prose(&line))))),
-    ];
-    let mut tests: Vec<_> = comparison.tests.iter().collect();
-    tests.sort_by_key(|test| std::cmp::Reverse(test.outcome));
-    let tests = tests.into_iter().flat_map(|test| {
-        let reasons = test.reasons.iter().map(|reason| format!("Why: {}", prose(reason)));
-        let differences = test.differences.iter().map(|line| format!("Differs: {}", prose(line)));
-        let (tone, word) = changes::of_test(test);
-        [
-            Some(format!("### {} {}: {word}", sign(tone), code(&test.name))),
-            list(reasons.chain(differences)),
-            table(&changes::figures(test)),
-            table(&changes::rules(test)),
-        ]
+    view(&View::of_comparison(comparison).brief().worst_first())
+}
+
+/// All the text of a view, as far as it fits in a comment.
+pub fn view(view: &View) -> String {
+    let mut blocks = Vec::new();
+    if let Some(headline) = &view.headline {
+        blocks.push(Some(format!("## {}", signed(&headline.status))));
+        blocks.push(list(headline.reasons.iter().map(reason)));
+        blocks.extend(headline.remarks.iter().map(reason).map(Some));
+    }
+    let tags = view.tags.iter().map(|tag| match tag {
+        Tag::Id(label, id) => format!("{label} {}", code(id)),
+        Tag::Words(words) | Tag::Caveat(words) => prose(words),
     });
-    document(top.into_iter().chain(tests))
+    blocks.push((!view.tags.is_empty()).then(|| tags.collect::<Vec<_>>().join(" · ")));
+    blocks.push(facts(&view.facts));
+    if let Some(targets) = &view.targets {
+        blocks.push(Some(format!("### {}", targets.title)));
+        blocks.push(table(&targets.table));
+        blocks.push(Some(format!("{} ({})", signed(&targets.status), prose(&targets.setting))));
+    }
+    document(blocks.into_iter().chain(view.sections.iter().flat_map(section)))
+}
+
+fn signed(status: &Status) -> String {
+    format!("{} {}", sign(status.tone), prose(&status.words))
+}
+
+fn facts<'a>(facts: impl IntoIterator<Item = &'a Fact>) -> Option<String> {
+    list(
+        facts.into_iter().map(|fact| format!("**{}:** {}", prose(&fact.label), prose(&fact.value))),
+    )
+}
+
+fn reason(reason: &Reason) -> String {
+    let parts = [
+        reason.label.as_ref().map(signed),
+        reason.source.as_ref().map(|(_, title)| code(title)),
+        reason.code.as_deref().map(code),
+        Some(prose(&reason.message)),
+    ];
+    parts.into_iter().flatten().collect::<Vec<_>>().join(": ")
+}
+
+fn section(section: &Section) -> Vec<Option<String>> {
+    let title = match &section.status {
+        Some(Status { tone, words }) => {
+            format!("### {} {}: {}", sign(*tone), code(&section.title), prose(words))
+        }
+        None => format!("### {}", prose(&section.title)),
+    };
+    let top = [
+        Some(title),
+        list(section.reasons().map(reason)),
+        table(&Check::table(&section.checks)),
+        facts(section.lead.iter().chain(&section.tiles).chain(&section.findings)),
+    ];
+    let parts = section.parts.iter().flat_map(part);
+    top.into_iter().chain(parts).chain([facts(&section.notes)]).collect()
+}
+
+fn part(part: &Part) -> [Option<String>; 2] {
+    let content = match &part.content {
+        Content::Table(rows) => table(rows),
+        Content::Facts(all) => facts(all),
+        Content::Command(command) => Some(code(command)),
+        Content::Charts(_) => None,
+    };
+    [part.title.map(|title| format!("#### {title}")), content]
 }

@@ -1,15 +1,12 @@
-//! Reports, all made from a stored run.
+//! Reports, all made from a stored run. The console, Markdown and HTML lay out one
+//! [`View`](crate::view::View); the other formats are for programs.
 
-mod capacity;
-mod changes;
 pub mod console;
 pub mod history;
 pub mod html;
 pub mod junit;
 pub mod markdown;
-mod overview;
 pub mod prometheus;
 pub mod seconds;
-mod shards;
-mod sheet;
 pub mod stage_csv;
+mod terminal;

@@ -76,7 +76,7 @@ pub fn stages(run: &RunResult, to: &mut dyn Write) -> io::Result<()> {
     let mut csv = csv::Writer::from_writer(to);
     csv.write_record([&STAGE[..], &["verdict", "knee", "concurrency"], &FIGURES].concat())?;
     for (test, stage) in all_stages(run) {
-        let knee = super::capacity::knee(test) == Some(stage);
+        let knee = crate::view::knee(test) == Some(stage);
         let mut row = stage_cells(test, stage);
         row.extend([stage.verdict.to_string(), knee.to_string(), cell(stage.concurrency)]);
         row.extend(figure_cells(&stage.all()));

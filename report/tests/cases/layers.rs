@@ -19,6 +19,7 @@ const REPORT: Layers<'_> = &[
     &["targets"],
     &["runs"],
     &["compare", "milestone"],
+    &["view"],
     &["render"],
     &["reports"],
     &["history", "shard"],

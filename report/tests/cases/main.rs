@@ -21,6 +21,7 @@ mod stopping;
 mod stored;
 mod units;
 mod verdicts;
+mod views;
 
 /// Property tests are seeded, so that a failure comes again.
 fn seeded() -> proptest::test_runner::Config {

@@ -52,18 +52,18 @@ fn assert_shows(name: &str, page: &str, texts: &[&str]) -> String {
     main
 }
 
-fn warmed(rules: &[&str]) -> Plan {
+pub fn warmed(rules: &[&str]) -> Plan {
     let shape = Profile::constant("200/s").warmup("5s").window("30s").shape().unwrap();
     Plan { shape, requests: vec!["GET http://localhost/a".into()], ..plan("1/s", rules) }
 }
 
-fn passing() -> Vec<Entry> {
+pub fn passing() -> Vec<Entry> {
     let mut entries = varied(&warmed(&["p99<60ms", "error-rate<1%"]), 1, 18.0, 0.08);
     entries.insert(2, Entry::Gate { code: "lost".into(), holds: "every delivery comes".into() });
     watched(entries, 35, |second| 0.3 + 0.02 * (second % 3) as f64)
 }
 
-fn failing() -> Vec<Entry> {
+pub fn failing() -> Vec<Entry> {
     let mut time = times(2, 18.0, 0.08);
     let mut entries =
         entries(&warmed(&["p50<40ms", "p99<150ms"]), |n, due| match due / (1000 * MS) {
@@ -99,8 +99,8 @@ fn a_failing_page_says_why() {
     assert_shows("failing", &html::run(&run(0, failing())), &texts);
 }
 
-#[test]
-fn a_suites_page_is_not_green_while_a_target_is_missing() {
+/// A run of two tests, with a third required target that has no result.
+pub fn suite() -> Run {
     let target = |name: &str, rule: &str| {
         let rule: perfkit_report::rule::Rule = rule.parse().unwrap();
         let (name, milestone) = (name.to_owned(), "speed".into());
@@ -118,20 +118,28 @@ fn a_suites_page_is_not_green_while_a_target_is_missing() {
         targets: Some(Targets { reference: None, targets: targets.clone() }),
         ..header(0)
     };
-    let page = html::run(&Run::judge(header, journals).unwrap());
-    assert_shows("suite", &page, &["banner invalid", "1 of 3 required targets did not run"]);
+    Run::judge(header, journals).unwrap()
 }
 
 #[test]
-fn a_capacity_page_marks_the_knee() {
+fn a_suites_page_is_not_green_while_a_target_is_missing() {
+    let page = html::run(&suite());
+    assert_shows("suite", &page, &["banner invalid", "1 of 3 required targets did not run"]);
+}
+
+pub fn stepped() -> Vec<Entry> {
     let plan = staged("steps 100/s by 100/s every 5s count 6", "1s", &["p99<150ms"]);
     let mut time = times(3, 1.0, 0.05);
     let slowness = [10, 11, 14, 30, 160, 700];
     let entries =
         entries(&plan, |_, due| Fate::Ok(time(due) * slowness[(due / (6000 * MS)) as usize]));
-    let entries = watched(entries, 35, |second| (0.2 * (second / 6 + 1) as f64).min(1.0));
+    watched(entries, 35, |second| (0.2 * (second / 6 + 1) as f64).min(1.0))
+}
+
+#[test]
+fn a_capacity_page_marks_the_knee() {
     let texts = ["The knee is 400/s", "pass: the knee", "Latency by rate offered", "degraded"];
-    assert_shows("capacity", &html::run(&run(0, entries)), &texts);
+    assert_shows("capacity", &html::run(&run(0, stepped())), &texts);
 }
 
 #[test]

@@ -3,8 +3,8 @@
 use maud::{Markup, Render, html};
 
 use crate::judge::Verdict;
-use crate::render::sheet::{Cell, Sheet};
-use crate::units::show_number;
+use crate::view::charts::{Arrangement, Chart, Charts};
+use crate::view::{Cell, Fact, Reason, Table};
 
 /// A verdict's word, with a sign so that colour is not all that tells them apart.
 pub(super) fn badge(verdict: Verdict, word: impl ToString) -> Markup {
@@ -21,71 +21,60 @@ pub(super) fn sentence(text: &str) -> Markup {
     }
 }
 
-/// The page's answer, with what supports it.
-pub(super) fn banner(verdict: Verdict, headline: &str, support: &Markup) -> Markup {
-    html! { section class={ "banner " (verdict.to_string()) } { h1 { (headline) } (support) } }
+/// The id of a test's section.
+pub(super) fn anchor(number: usize) -> String {
+    format!("test-{number}")
 }
 
-/// One limit: what was found, and a bar for how much of the limit that uses.
-pub(super) struct Gauge {
-    pub verdict: Verdict,
-    pub word: String,
-    pub title: Markup,
-    pub detail: Vec<String>,
-    /// A list that the reader can open.
-    pub folded: Vec<String>,
-    pub headroom_percent: Option<f64>,
-    /// Whether the limit is a ceiling.
-    pub upper: bool,
+pub(super) fn facts(facts: &[Fact]) -> Markup {
+    html! {
+        @if !facts.is_empty() {
+            dl.facts { @for fact in facts { dt { (fact.label) } dd { (sentence(&fact.value)) } } }
+        }
+    }
 }
 
-impl Render for Gauge {
+impl Render for Reason {
     fn render(&self) -> Markup {
         html! {
-            li class=(self.verdict.to_string()) {
-                (badge(self.verdict, &self.word))
-                div {
-                    div { (self.title) }
-                    small { (self.detail.join(" · ")) }
-                    @if !self.folded.is_empty() {
-                        details { summary { "What they check" } @for line in &self.folded { div { (sentence(line)) } } }
-                    }
-                }
-                @if let Some(room) = self.headroom_percent {
-                    @let used = if self.upper { 100.0 - room } else { 1e4 / (100.0 + room) };
-                    div.meter {
-                        div.track { div style={ "width:" (used.clamp(1.0, 100.0).round()) "%" } {} }
-                        small {
-                            (show_number(room.floor().abs()))
-                            @if room >= 0.0 { "% headroom" } @else { "% past the limit" }
-                        }
-                    }
-                }
+            @if let Some(label) = &self.label { (badge(label.tone, &label.words)) " " }
+            @if let Some((number, title)) = &self.source {
+                a href={ "#" (anchor(*number)) } { (title) } ": "
+            }
+            (sentence(&self.message))
+            @if let Some(code) = &self.code { " " code.quiet { (code) } }
+        }
+    }
+}
+
+impl Render for Charts {
+    fn render(&self) -> Markup {
+        let charts = html! { @for chart in &self.charts { (chart) } };
+        html! {
+            @match &self.arrangement {
+                Arrangement::Apart => { (charts) },
+                Arrangement::SideBySide => div.pair { (charts) },
+                Arrangement::Together { title, caption } => {
+                    h3 { (title) }
+                    p { small {
+                        (caption) " "
+                        span.hint { "Drag to zoom, double-click to go back, and click a name to hide or show it." }
+                    } }
+                    div.together { (charts) }
+                },
             }
         }
     }
 }
 
-/// Figures in large type, each over its label.
-pub(super) fn tiles(tiles: impl IntoIterator<Item = (String, String)>) -> Markup {
-    html! { dl.tiles { @for (label, value) in tiles { div { dt { (label) } dd { (value) } } } } }
-}
-
-/// Labels and their values. Those with no value are left out.
-pub(super) fn facts<L: Render>(facts: impl IntoIterator<Item = (L, String)>) -> Markup {
-    html! {
-        dl.facts {
-            @for (label, value) in facts { @if !value.is_empty() { dt { (label) } dd { (sentence(&value)) } } }
-        }
+impl Render for Chart {
+    fn render(&self) -> Markup {
+        let data = serde_json::to_string(self).unwrap_or_default();
+        html! { figure data-chart=(data) { figcaption { (self.title) } } }
     }
 }
 
-/// A heading over a table, or nothing if it has no rows.
-pub(super) fn titled(title: &str, sheet: &Sheet) -> Markup {
-    html! { @if !sheet.rows.is_empty() { h3 { (title) } (sheet) } }
-}
-
-impl Render for Sheet {
+impl Render for Table {
     fn render(&self) -> Markup {
         html! {
             div.scroll tabindex="0" { table {
@@ -106,9 +95,9 @@ impl Render for Cell {
             @match self {
                 Self::Name(name) => td { code { (name) } },
                 Self::Words(words) => td.words[words.len() > 30] { (words) },
-                Self::Figure(figure) => td.figure { (figure) },
-                Self::Mark(Some(verdict), word) => td { (badge(*verdict, word)) },
-                Self::Mark(None, word) => td.quiet { (word) },
+                Self::Figure(_) | Self::Meter(_) => td.figure { (self.text()) },
+                Self::Status(status) => td { (badge(status.tone, &status.words)) },
+                Self::Quiet(word) => td.quiet { (word) },
             }
         }
     }

@@ -1,11 +1,15 @@
 //! Latency by percentile, out to the slowest sample.
 
 use super::chart::{Axis, Ceiling, Chart, Ink, Line, Stroke};
+use super::{Arrangement, part};
+use crate::compare::TestComparison;
 use crate::record::{ALL, Kind, Percentile, Record, Tally};
 use crate::rule::{Metric, Rule};
 use crate::units::Unit;
+use crate::view::Part;
 
 const MOST_SERIES: usize = 5;
+const MAX_COMPARED: usize = 6;
 const STEPS_A_NINE: f64 = 20.0;
 
 fn nines(fraction: f64) -> f64 {
@@ -13,7 +17,7 @@ fn nines(fraction: f64) -> f64 {
 }
 
 /// The curve of a series and, dashed, of its arrivals that were given up: a lower bound.
-pub(super) fn curve(label: &str, ink: Ink, tally: &Tally) -> [Line; 2] {
+fn curve(label: &str, ink: Ink, tally: &Tally) -> [Line; 2] {
     let steps = ((tally.samples().max(1) as f64).log10() * STEPS_A_NINE).floor() as u32 + 1;
     let points = (0..=steps).filter_map(|step| {
         let x = f64::from(step) / STEPS_A_NINE;
@@ -36,7 +40,7 @@ pub(super) fn curve(label: &str, ink: Ink, tally: &Tally) -> [Line; 2] {
 }
 
 /// A limit on a percentile ends at that percentile: the curve must pass under its end.
-pub(super) fn ceilings<'a>(rules: impl Iterator<Item = &'a Rule>) -> Vec<Ceiling> {
+fn ceilings<'a>(rules: impl Iterator<Item = &'a Rule>) -> Vec<Ceiling> {
     let ceiling = |rule: &Rule| match rule.metric {
         Metric::Percentile(p) => {
             Some(Ceiling { x: Some(nines(p.fraction())), ..Ceiling::of(rule) })
@@ -48,7 +52,7 @@ pub(super) fn ceilings<'a>(rules: impl Iterator<Item = &'a Rule>) -> Vec<Ceiling
 }
 
 /// The series that rules name come first, then `all`, the deliveries and the requests.
-pub(super) fn chart(record: &Record, rules: &[Rule]) -> Chart {
+pub(in crate::view) fn of_test(record: &Record, rules: &[Rule]) -> Part {
     let kind = |name: &str| record.loads.iter().find_map(|load| Some(load.series.get(name)?.kind));
     let ruled = |name: &str| rules.iter().any(|rule| rule.series == name);
     let mut names = Vec::from_iter(record.names());
@@ -61,8 +65,24 @@ pub(super) fn chart(record: &Record, rules: &[Rule]) -> Chart {
     let series = names.iter().filter_map(|name| Some((name, record.series(name)?.0.tally)));
     let lines =
         series.enumerate().flat_map(|(at, (name, tally))| curve(name, Ink::nth(at), &tally));
-    Chart {
+    let chart = Chart {
         ceilings: ceilings(rules.iter().filter(|rule| names.contains(&rule.series.as_str()))),
         ..Chart::new("Latency by percentile", Axis::Tail, Unit::Ms, lines.collect())
-    }
+    };
+    part(Arrangement::Apart, [chart])
+}
+
+/// A chart for each series, with the two sides laid over each other.
+pub(in crate::view) fn compared(test: &TestComparison) -> Part {
+    let rules: Vec<Rule> = test.rules.iter().filter_map(|rule| rule.rule.parse().ok()).collect();
+    let charts = test.distributions.iter().take(MAX_COMPARED).map(|(name, [before, after])| {
+        let lines =
+            curve("before", Ink::Grey, before).into_iter().chain(curve("after", Ink::Blue, after));
+        let title = format!("Latency of {name} by percentile");
+        Chart {
+            ceilings: ceilings(rules.iter().filter(|rule| rule.series == *name)),
+            ..Chart::new(title, Axis::Tail, Unit::Ms, lines.collect())
+        }
+    });
+    part(Arrangement::Apart, charts)
 }

@@ -1,6 +1,5 @@
 //! A chart's data. `web/page.js` declares the same types, and draws them.
 
-use maud::{Markup, Render, html};
 use serde::Serialize;
 
 use crate::record::ALL;
@@ -11,7 +10,7 @@ use crate::units::Unit;
 /// What runs along the bottom.
 #[derive(Clone, Copy, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub(super) enum Axis {
+pub(crate) enum Axis {
     /// Seconds from the start of the test.
     Time,
     /// The percentile, as a number of nines: 1 is p90 and 2 is p99.
@@ -23,7 +22,7 @@ pub(super) enum Axis {
 /// A colour of `web/page.css`.
 #[derive(Clone, Copy, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub(super) enum Ink {
+pub(crate) enum Ink {
     Blue,
     Teal,
     Violet,
@@ -41,7 +40,7 @@ impl Ink {
 
 #[derive(Clone, Copy, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub(super) enum Stroke {
+pub(crate) enum Stroke {
     Solid,
     Dashed,
     Filled,
@@ -50,7 +49,7 @@ pub(super) enum Stroke {
 }
 
 #[derive(Serialize)]
-pub(super) struct Line {
+pub(crate) struct Line {
     label: String,
     ink: Ink,
     stroke: Stroke,
@@ -82,7 +81,7 @@ impl Line {
 
 /// A limit, drawn across the chart or up to `x`.
 #[derive(Serialize)]
-pub(super) struct Ceiling {
+pub(crate) struct Ceiling {
     pub label: String,
     pub y: f64,
     pub x: Option<f64>,
@@ -98,7 +97,7 @@ impl Ceiling {
 
 /// A labelled stretch along the bottom or, where it has no width, a moment.
 #[derive(Clone, Serialize)]
-pub(super) struct Band {
+pub(crate) struct Band {
     pub label: String,
     pub from: f64,
     pub to: f64,
@@ -106,7 +105,7 @@ pub(super) struct Band {
 }
 
 #[derive(Serialize)]
-pub(super) struct Chart {
+pub(crate) struct Chart {
     #[serde(skip)]
     pub title: String,
     pub axis: Axis,
@@ -123,16 +122,5 @@ impl Chart {
         lines.retain(Line::has_values);
         let (ceilings, bands) = (Vec::new(), Vec::new());
         Self { title: title.to_string(), axis, unit, span: None, lines, ceilings, bands }
-    }
-}
-
-impl Render for Chart {
-    fn render(&self) -> Markup {
-        html! {
-            @if !self.lines.is_empty() {
-                @let data = serde_json::to_string(self).unwrap_or_default();
-                figure data-chart=(data) { figcaption { (self.title) } }
-            }
-        }
     }
 }

@@ -1,6 +1,6 @@
 //! Each shard of a merged test, beside the total.
 
-use super::sheet::{Cell, Sheet};
+use super::{Cell, Status, Table};
 use crate::judge::{Figures, GeneratorHealth, TestResult, Verdict};
 use crate::record::{ALL, DELIVERY};
 use crate::units::{Quantity, show_count, show_number};
@@ -44,16 +44,19 @@ fn row(
 }
 
 /// No rows unless the test was merged.
-pub(super) fn sheet(test: &TestResult) -> Sheet {
+pub(super) fn table(test: &TestResult) -> Table {
     let shards = test.shards.iter().map(|shard| {
         let words = shard.faults.iter().map(|code| code.trim_start_matches("shard-"));
         let words: Vec<_> = words.chain((!shard.counted).then_some("left out")).collect();
-        let state = Cell::Mark((!words.is_empty()).then_some(Verdict::Invalid), words.join(", "));
+        let state = match words.is_empty() {
+            true => Cell::words(""),
+            false => Cell::Status(Status::new(Verdict::Invalid, words.join(", "))),
+        };
         row(&shard.shard.to_string(), &shard.all, shard.delivery.as_ref(), &shard.generator, state)
     });
     let total =
         test.series.get(ALL).filter(|_| !test.shards.is_empty()).map(|all| {
             row("total", all, test.series.get(DELIVERY), &test.generator, Cell::words(""))
         });
-    Sheet::new(&HEADING, shards.chain(total))
+    Table::new(&HEADING, shards.chain(total)).without_blank_columns()
 }

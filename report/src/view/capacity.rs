@@ -1,6 +1,6 @@
 //! What reports say of stages, the knee, why a run broke, soak and result counts.
 
-use super::sheet::{Cell, Sheet};
+use super::{Cell, Fact, Status, Table};
 use crate::analysis::{Breakdown, Cause, Half, ResultFigures, Soak, Stage};
 use crate::judge::{Figures, Spread, TestResult};
 use crate::record::{ALL, Plan};
@@ -20,9 +20,26 @@ pub(super) fn is_staged(test: &TestResult) -> bool {
 }
 
 /// The stage that is the knee.
-pub(super) fn knee(test: &TestResult) -> Option<&Stage> {
+pub(crate) fn knee(test: &TestResult) -> Option<&Stage> {
     let number = test.analysis.knee.as_ref()?.stage?;
     test.analysis.stages.iter().rfind(|stage| stage.number == number)
+}
+
+/// The figures at the knee.
+pub(super) fn tiles(test: &TestResult) -> Vec<Fact> {
+    let Some((knee, stage)) = test.analysis.knee.as_ref().zip(knee(test)) else {
+        return Vec::new();
+    };
+    let (all, least) = (stage.all(), if knee.at_least { "≥ " } else { "" });
+    let [_, p50, _, p99, _] = all.latency.shown();
+    let tiles = [
+        ("the knee", Some(format!("{least}{}", stage.level))),
+        ("succeeded there", all.rps.map(|rps| Quantity::new(rps, Unit::PerSecond).to_string())),
+        ("p50 there", Some(p50)),
+        ("p99 there", Some(p99)),
+        ("concurrency there", knee.concurrency.map(show_number)),
+    ];
+    tiles.into_iter().filter_map(|(label, value)| Some(Fact::new(label, value?))).collect()
 }
 
 fn stage_or_probe(test: &TestResult) -> &'static str {
@@ -31,7 +48,7 @@ fn stage_or_probe(test: &TestResult) -> &'static str {
 }
 
 /// A row for each stage.
-pub(super) fn stages(test: &TestResult) -> Sheet {
+pub(super) fn stages(test: &TestResult) -> Table {
     let row = |stage: &Stage| {
         let all = stage.all();
         let purpose = stage.purpose.map(|purpose| format!(" {purpose}")).unwrap_or_default();
@@ -47,25 +64,24 @@ pub(super) fn stages(test: &TestResult) -> Sheet {
         let mark = if knee(test) == Some(stage) { ": the knee" } else { "" };
         let mut cells = vec![Cell::Words(format!("{}{purpose}", stage.number))];
         cells.extend(figures.map(Cell::Figure));
-        cells.push(Cell::Mark(Some(stage.verdict), format!("{}{mark}", stage.verdict)));
+        cells.push(Cell::Status(Status::new(stage.verdict, format!("{}{mark}", stage.verdict))));
         cells
     };
     let heading = [stage_or_probe(test), "load", "for", "ok per s", "errors", "429"];
     let heading = [&heading[..], &Spread::SHOWN[..4], &["verdict"]].concat();
-    Sheet { heading, rows: test.analysis.stages.iter().map(row).collect() }
+    Table::new(&heading, test.analysis.stages.iter().map(row))
 }
 
 /// A row for each result count in each stage.
-pub(super) fn results(test: &TestResult) -> Sheet {
+pub(super) fn results(test: &TestResult) -> Table {
     let rows = test.analysis.stages.iter().flat_map(|stage| {
         counted(&stage.series).map(|(name, figures)| {
             let place = [Cell::words(stage.number), Cell::name(name)];
             place.into_iter().chain(figures.map(Cell::Figure)).collect()
         })
     });
-    let heading =
-        vec![stage_or_probe(test), "results of", "min", "mean", "max", "variation", "size"];
-    Sheet { heading, rows: rows.collect() }
+    let heading = [stage_or_probe(test), "results of", "min", "mean", "max", "variation", "size"];
+    Table::new(&heading, rows)
 }
 
 fn counted<'a>(
@@ -86,7 +102,7 @@ fn counted<'a>(
 }
 
 /// The knee, why the run broke, how a soak went, and each flag, each with its label.
-pub(super) fn findings(test: &TestResult) -> Vec<(&'static str, String)> {
+pub(super) fn findings(test: &TestResult) -> Vec<Fact> {
     let analysis = &test.analysis;
     let mut lines = Vec::new();
     if analysis.stages.is_empty() {
@@ -113,7 +129,7 @@ pub(super) fn findings(test: &TestResult) -> Vec<(&'static str, String)> {
     lines.extend(
         analysis.flags.iter().map(|flag| ("RED FLAG", format!("{}: {}", flag.code, flag.message))),
     );
-    lines
+    lines.into_iter().map(|(label, text)| Fact::new(label, text)).collect()
 }
 
 fn breakdown(found: &Breakdown) -> (&'static str, String) {

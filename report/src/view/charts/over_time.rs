@@ -4,10 +4,13 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::chart::{Axis, Band, Ceiling, Chart, Ink, Line, Stroke};
+use super::{Arrangement, part};
+use crate::judge::TestResult;
 use crate::profile::Phase;
 use crate::record::{ALL, DELIVERY, LoadRecord, MOST_FOLLOWED, Point, Record};
 use crate::rule::Rule;
 use crate::units::{Quantity, Unit};
+use crate::view::Part;
 
 const MOST_LATENCY_CHARTS: usize = 4;
 
@@ -203,8 +206,27 @@ fn resources(record: &Record) -> [Chart; 2] {
     ]
 }
 
-/// The charts of a test. `moments` are marked on each, beside the phases.
-pub(super) fn charts(record: &Record, rules: &[Rule], moments: &[Band]) -> Vec<Chart> {
+/// The second in which a rule first tripped, where it is plain which load that was in.
+fn moments(test: &TestResult, record: &Record) -> Vec<Band> {
+    let second = test.analysis.breakdown.as_ref().and_then(|found| found.second);
+    let (Some(second), [load]) = (second, &record.loads[..]) else { return Vec::new() };
+    let at = load.start.as_secs_f64() + f64::from(second);
+    vec![Band { label: "broke".to_owned(), from: at, to: at, shaded: false }]
+}
+
+fn caption(test: &TestResult, record: &Record) -> String {
+    let from = format!("From {}.", test.started.format("%H:%M:%S UTC"));
+    let timelines = record.loads.iter().flat_map(|load| load.timelines.values());
+    match timelines.map(|timeline| timeline.point_seconds).max() {
+        Some(width @ 2..) => {
+            format!("{from} A point spans {width} s, and shows the latency of its worst second.")
+        }
+        _ => from,
+    }
+}
+
+/// The charts of a test, each with its phases and the moment at which it broke.
+pub(in crate::view) fn of_test(test: &TestResult, record: &Record, rules: &[Rule]) -> Part {
     let lanes = Lanes::of(record);
     let timed = record.loads.iter().flat_map(|load| load.timelines.keys());
     let mut series = Vec::from_iter(timed.map(String::as_str).collect::<BTreeSet<_>>());
@@ -217,12 +239,11 @@ pub(super) fn charts(record: &Record, rules: &[Rule], moments: &[Band]) -> Vec<C
     charts.push(by_request(&lanes, record));
     charts.extend([ALL, DELIVERY].map(|name| errors(&lanes, name)));
     charts.extend(resources(record));
-    charts.retain(|chart| !chart.lines.is_empty());
     let start = record.loads.iter().map(|load| load.start).min();
     let span = start.zip(record.window()).map(|(a, b)| (a.as_secs_f64(), b.end.as_secs_f64()));
-    let bands = [bands(record), moments.to_vec()].concat();
+    let bands = [bands(record), moments(test, record)].concat();
     for chart in &mut charts {
         (chart.span, chart.bands) = (span.filter(|(from, to)| from < to), bands.clone());
     }
-    charts
+    part(Arrangement::Together { title: "Over time", caption: caption(test, record) }, charts)
 }
