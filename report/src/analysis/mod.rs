@@ -3,6 +3,7 @@
 //! Each analysis is a pure function of a stored record. [`judge`](crate::judge::judge) runs them
 //! all, and [`Analysis`] is their part of a test's entry in `run.json`.
 
+mod backlog;
 mod breakdown;
 mod knee;
 mod ladder;

@@ -115,8 +115,8 @@ fn leak(name: &str, resources: &Resources, load: &LoadRecord) -> Option<Flag> {
     let readings = resources.readings.iter().filter(|usage| window.contains(&usage.at));
     let memory: Vec<_> = readings.map(|usage| usage.memory as f64).collect();
     let trend = Trend::of(&memory, |stretch| stretch.iter().copied().reduce(f64::min))?;
-    let Trend(troughs @ [first, .., last]) = trend;
-    let growth = last - first;
+    let troughs = &trend.0;
+    let (first, last, growth) = (*troughs.first()?, *troughs.last()?, trend.growth());
     // A cache that fills has stopped growing by the second half.
     let goes_on = last - troughs[troughs.len() / 2 - 1] > growth / 4.0;
     (trend.rises() && goes_on && growth > (first * 0.02).max(f64::from(1 << 20))).then(|| {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
-use super::{Purpose, median};
+use super::{Purpose, backlog};
 use crate::judge::{self, Check, Figures, Interference, Reason, Subject, Verdict, check_rule};
 use crate::profile::{Level, Phase, Segment};
 use crate::record::{ALL, Kind, LoadRecord, Point, Record, Series};
@@ -86,7 +86,8 @@ impl Stage {
             backlog_ms: None,
             series,
         };
-        stage.backlog_ms = backlog(stage.points(load)).filter(|_| !load.plan.shape.is_closed());
+        stage.backlog_ms =
+            backlog::growth(stage.points(load)).filter(|_| !load.plan.shape.is_closed());
         let objective = objective(load, load.stages.get(&index));
         stage.rules = objective.iter().map(|rule| stage.check(record, rule)).collect();
         // A run that was killed never wrote down the arrivals that were still in flight.
@@ -230,23 +231,4 @@ fn objective(load: &LoadRecord, totals: Option<&BTreeMap<String, Series>>) -> Ve
         }
     }
     rules
-}
-
-/// Behind a queue, latency climbs by a hundredth of a second each second for each percent of
-/// overload, however slow the server is to begin with. Throughput cannot show this in a short
-/// stage, since it also falls short by all that is in flight at the end.
-fn backlog(points: &[Point]) -> Option<f64> {
-    const LEAST_GROWTH_MS: f64 = 50.0;
-    const LEAST_MS_A_SECOND: f64 = 10.0;
-    let third = (points.len() / 3).max(1);
-    let (early, rest) = points.split_at_checked(third)?;
-    let (middle, late) = rest.split_at_checked(rest.len().checked_sub(third)?)?;
-    let p50 = |points: &[Point]| median(points.iter().filter_map(|point| point.p50_ms));
-    let (first, last) = (p50(early)?, p50(late)?);
-    let growth = last - first;
-    let elapsed = f64::from(late[0].second - early[0].second);
-    let beyond_spread = last > median(early.iter().filter_map(|point| point.p95_ms))?;
-    let throughout = p50(middle).is_none_or(|mid| (0.15..0.85).contains(&((mid - first) / growth)));
-    let large = growth > LEAST_GROWTH_MS.max(LEAST_MS_A_SECOND * elapsed);
-    (large && beyond_spread && throughout).then_some(growth)
 }
