@@ -4,6 +4,9 @@ CARGO ?= cargo
 TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
 # Each run has a folder of its own, so an old result never stands in for a missing one.
 RUN := $(abspath $(or $(PERF_OUT),$(TARGET)/perf/$(shell date -u +%Y%m%dT%H%M%SZ)-$(shell echo $$$$)))
+# GATE lists figures apart by commas, and each becomes an option.
+COMMA := ,
+GATES := $(if $(GATE),--gate "$(subst $(COMMA)," --gate ",$(GATE))")
 
 .PHONY: perf test lint install-check
 
@@ -13,7 +16,7 @@ perf:
 	@test ! -e "$(RUN)/header.json" || { echo "error: $(RUN) holds another run; name a new or empty folder" >&2; exit 2; }
 	@trap : INT; PERF_OUT="$(RUN)" $(CARGO) test --locked --quiet --features perf --test perf; tests=$$?; \
 	test -e "$(RUN)/header.json" || exit $$tests; \
-	echo; "$(TARGET)/debug/perfkit" targets "$(RUN)" $(if $(BASELINE),--baseline "$(BASELINE)" $(if $(TOLERANCE),--tolerance "$(TOLERANCE)")) && exit $$tests
+	echo; "$(TARGET)/debug/perfkit" targets "$(RUN)" $(if $(BASELINE),--baseline "$(BASELINE)" $(if $(TOLERANCE),--tolerance "$(TOLERANCE)") $(GATES)) && exit $$tests
 
 # Debian installs nginx and nats-server in /usr/sbin, which is on root's PATH alone.
 test: lint

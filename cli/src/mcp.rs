@@ -3,7 +3,7 @@
 
 use clap::Args;
 use perfkit_report::Error;
-use perfkit_report::compare::Tolerance;
+use perfkit_report::compare::{Criteria, Tolerance};
 use perfkit_report::store::History;
 use rmcp::handler::server::wrapper::Parameters;
 use rmcp::{ServerHandler, ServiceExt, schemars, tool, tool_handler, tool_router};
@@ -55,6 +55,19 @@ struct CompareRuns {
     after: Option<String>,
     /// How much worse a figure may get. The default is `10%`; `10%,1ms` also lets any time grow by 1 ms.
     tolerance: Option<String>,
+    /// Figures that gate in place of the default ones, such as `p95` or `mean for GET /cart`.
+    /// Those that rules name always do.
+    #[serde(default)]
+    gates: Vec<String>,
+}
+
+impl CompareRuns {
+    fn criteria(&self) -> Result<Criteria, Error> {
+        Ok(Criteria {
+            tolerance: self.tolerance.as_deref().map_or(Ok(Tolerance::default()), str::parse)?,
+            gates: self.gates.iter().map(|name| name.parse()).collect::<Result<_, _>>()?,
+        })
+    }
 }
 
 fn answer(outcome: Result<impl Serialize, Error>) -> Result<String, String> {
@@ -81,9 +94,8 @@ impl Tools {
     /// exceeds both the tolerance and the noise.
     #[tool(annotations(read_only_hint = true, open_world_hint = false))]
     fn compare_runs(&self, Parameters(ask): Parameters<CompareRuns>) -> Result<String, String> {
-        let tolerance = ask.tolerance.map_or(Ok(Tolerance::default()), |text| text.parse());
         let (before, after) = (names(ask.before.as_deref()), names(ask.after.as_deref()));
-        answer(tolerance.and_then(|tolerance| self.0.compare(&before, &after, tolerance)))
+        answer(ask.criteria().and_then(|criteria| self.0.compare(&before, &after, criteria)))
     }
 }
 

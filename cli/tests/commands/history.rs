@@ -145,6 +145,14 @@ fn an_assistant_reads_runs_by_name_and_never_by_path() {
     let run = call("get_run", json!({"run": "latest"})).unwrap();
     assert_eq!(run["tests"][0]["series"]["all"]["p99_ms"], 130.0);
     assert_eq!(call("compare_runs", json!({})).unwrap()["outcome"], "regressed");
+    let mut mean_gates = |arguments| {
+        let comparison = call("compare_runs", arguments)?;
+        let mut changes = comparison["tests"][0]["changes"].as_array()?.iter();
+        changes.find(|change| change["metric"] == "mean")?["gates"].as_bool()
+    };
+    assert_eq!(mean_gates(json!({})), Some(false));
+    assert_eq!(mean_gates(json!({"gates": ["p95", "mean"]})), Some(true));
+    assert_eq!(mean_gates(json!({"gates": ["meen"]})), None);
     for path in ["target/perf/old", "../perf/old"] {
         assert_eq!(call("get_run", json!({"run": path})), None);
         assert_eq!(call("compare_runs", json!({"before": path})), None);
