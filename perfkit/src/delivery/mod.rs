@@ -3,6 +3,7 @@
 //! The `ledger` is pure, and each thread that receives has one of its own, which its `runner` keeps.
 //! The `tracker` is how other threads reach the ledgers, by message, so that a delivery takes no lock.
 
+mod account;
 mod companion;
 mod findings;
 mod ledger;

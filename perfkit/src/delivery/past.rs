@@ -5,7 +5,7 @@ use std::hash::{BuildHasher, RandomState};
 
 use rustc_hash::FxHashMap;
 
-use super::ledger::Account;
+use super::account::Account;
 
 /// About 50,000 publications that everyone received.
 const MAX_BYTES: usize = 8 << 20;

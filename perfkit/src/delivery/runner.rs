@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 
-use super::ledger::{Ledger, Seen, Sent, Series, slower};
+use super::account::{Seen, Sent};
+use super::ledger::{Ledger, Series, slower};
 use super::tracker::{Event, Tracker};
 use super::{Receipt, Recipient};
 use crate::engine::{CompanionEnd, LoadContext, Stage, monitor};

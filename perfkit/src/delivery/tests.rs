@@ -1,7 +1,8 @@
 use proptest::prelude::*;
 
 use super::Presence;
-use super::ledger::{Ledger, Reply, Seen, Sent, Series};
+use super::account::{Reply, Seen, Sent};
+use super::ledger::{Ledger, Series};
 use crate::recorder::Outcome;
 use crate::report::record::Blame;
 

@@ -10,7 +10,7 @@ use std::time::Instant;
 
 use rustc_hash::FxHashMap;
 
-use super::ledger::{Reply, Sent};
+use super::account::{Reply, Sent};
 use super::runner::{PartialLast, Status};
 use super::{Presence, Receipt};
 use crate::engine::monitor::Lag;

@@ -273,6 +273,11 @@ impl LoadSettings {
             }
             _ => {}
         }
+        if outline.audience.is_some() && !self.trackers.is_empty() {
+            refuse!(
+                "a fan-out tracks its own deliveries, so another tracker would expect none; leave `track` out"
+            );
+        }
         if outline.variants.len() > Names::MAX {
             refuse!("the mix has {} requests; the limit is {}", outline.variants.len(), Names::MAX);
         }

@@ -90,14 +90,14 @@ fn each_of_two_trackers_is_judged() {
 }
 
 #[test]
-fn a_fanouts_deliveries_do_not_hide_a_silent_tracker_beside_it() {
+fn a_tracker_beside_a_fanout_is_refused_before_any_load() {
     let server = serve(Feed::new(Manner::Prompt).app());
     let ran = run(async move |t| {
         let fanout = publishing(&server, Subscription::new(server.ws("/ws"), 2));
         t.load(ten_arrivals()).track(&tracker_of("the auditor").0).run(fanout).await
     });
-    assert_eq!((ran.codes(), ran.outcomes("delivery")), (vec!["no-deliveries"], [20, 0, 0, 0]));
-    assert!(ran.message("no-deliveries").contains("the auditor"));
+    assert_eq!((ran.codes(), ran.outcomes("all")), (vec!["refused"], [0; 4]));
+    assert!(ran.message("refused").contains("leave `track` out"));
 }
 
 /// Each step publishes two messages, as these publishers, and receives them in this order.
