@@ -194,7 +194,9 @@ fn read_baseline(file: &Path) -> Result<Vec<Snapshot>> {
     let outline: Baseline<serde::de::IgnoredAny> =
         serde_json::from_slice(&bytes).map_err(damaged)?;
     crate::record::check_format(file, outline.format.into())?;
-    Ok(serde_json::from_slice::<Baseline<_>>(&bytes).map_err(damaged)?.runs)
+    let mut runs = serde_json::from_slice::<Baseline<Vec<Snapshot>>>(&bytes).map_err(damaged)?.runs;
+    runs.iter_mut().for_each(Snapshot::migrate);
+    Ok(runs)
 }
 
 /// Why others cannot be held to a run, if they cannot.

@@ -1,12 +1,15 @@
 //! A run reduced to what a comparison needs, which is small enough to commit as a baseline.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use crate::Result;
 use crate::judge::TestResult;
-use crate::record::{Ending, Histogram, Journal, Kind, LoadRecord, Plan, Tally};
+use crate::record::{
+    ALL, Ending, Histogram, Journal, Kind, LoadRecord, Percentile, Plan, Tally, throughput,
+};
 use crate::runs::{Run, RunResult, StoredTest};
 
 const MAX_SLICES: u32 = 20;
@@ -33,6 +36,9 @@ pub(super) struct Window {
     /// How long the load held steady.
     pub steady_s: f64,
     pub series: BTreeMap<String, Sliced>,
+    /// Whether its throughput allows for the base latency. That of the first release does not.
+    #[serde(default)]
+    allows_for_latency: bool,
     /// The journal and the load's number in it. A baseline has neither.
     #[serde(skip)]
     source: Option<(Journal, usize)>,
@@ -78,6 +84,28 @@ fn first_second(plan: &Plan) -> u32 {
     plan.shape.warmup().as_secs_f64().ceil() as u32
 }
 
+impl Snapshot {
+    /// Puts the throughput of a baseline from the first release on today's scale.
+    pub(crate) fn migrate(&mut self) {
+        for window in self.windows.iter_mut().flatten().filter(|window| !window.allows_for_latency)
+        {
+            let steady = Duration::try_from_secs_f64(window.steady_s).unwrap_or_default();
+            let all = window.series.get(ALL).map(|all| &all.total);
+            let ceiling = throughput::ceiling(&window.plan.shape, all.into_iter(), steady);
+            let slice = Duration::from_secs(window.slice_seconds.max(1).into());
+            for Sliced { total, slices, .. } in window.series.values_mut() {
+                let first =
+                    slices.iter().find_map(|slice| slice.latency.percentile(Percentile::P50));
+                let base = Duration::from_nanos(first.unwrap_or(0));
+                let early = base.div_duration_f64(slice).ceil() as u32;
+                let ended = slices.iter().take(early as usize).map(|slice| slice.ended).sum();
+                throughput::allow_for(base, (slice * early, ended), total, steady, ceiling);
+            }
+            window.allows_for_latency = true;
+        }
+    }
+}
+
 impl Window {
     fn all_of(test: &StoredTest) -> Result<Vec<Self>> {
         // Totals over stages describe none of them, so stages are compared by their knee.
@@ -104,6 +132,7 @@ impl Window {
             slice_seconds: 1,
             steady_s: load.steady_time().as_secs_f64(),
             series: series.collect(),
+            allows_for_latency: true,
             source: Some((journal.clone(), number)),
         }
     }

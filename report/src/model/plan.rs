@@ -143,11 +143,6 @@ impl Plan {
         steady.map(|(segment, _)| segment.end().min(until).saturating_sub(segment.start)).sum()
     }
 
-    /// Whether throughput is counted from the load's first moment, with no warm-up or ramp before.
-    pub(crate) fn holds_from_rest(&self) -> bool {
-        self.shape.steady().first() == Some(&true)
-    }
-
     /// How a cell counts towards the window, given [`Shape::steady`]; `None` in the warm-up.
     pub(crate) fn counted(&self, steady: &[bool], cell: &Cell) -> Option<Part> {
         let index = usize::from(cell.segment);

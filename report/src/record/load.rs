@@ -7,7 +7,7 @@ use super::bands::Bands;
 use super::breaches::Breaches;
 use super::journal::{Second, Sorter};
 use super::stalls::StallClock;
-use super::throughput::{allow_for, base_latency};
+use super::throughput::{EarlyEnds, allow_for, base_latency, ceiling};
 use super::{ALL, Cell, DELIVERY, Health, Kind, LoadEnd, Plan, Series, Tally, Tick, Timeline};
 use crate::model::Target;
 use crate::profile::Phase;
@@ -50,6 +50,8 @@ pub struct LoadRecord {
     /// Each stage of each series that a percentile rule names, in order of time.
     stage_slices: BTreeMap<(u16, String), [Tally; STAGE_SLICES]>,
     stage_pace: BTreeMap<u16, Pace>,
+    /// By stage, or for the whole of a load without stages, and then by series.
+    early_ends: BTreeMap<Option<u16>, BTreeMap<String, EarlyEnds>>,
     /// How long the generator stood still in the window.
     pub(crate) stalled: Duration,
     stall_clock: StallClock,
@@ -67,6 +69,7 @@ impl LoadRecord {
             bands: Bands::new(&plan.shape),
             stage_slices: BTreeMap::new(),
             stage_pace: BTreeMap::new(),
+            early_ends: BTreeMap::new(),
             stalled: Duration::ZERO,
             stall_clock: StallClock::default(),
             steady: plan.shape.steady(),
@@ -90,6 +93,9 @@ impl LoadRecord {
             let Some(part) = self.plan.counted(&self.steady, cell) else { continue };
             self.bands.see(&self.plan.shape, cell);
             self.slice(cell);
+            if part.steady {
+                self.note_early_ends(cell);
+            }
             let stage = match self.plan.shape.segments[usize::from(cell.segment)].phase {
                 Phase::Stage(stage) => Some(self.stages.entry(stage).or_default()),
                 _ => None,
@@ -185,24 +191,57 @@ impl LoadRecord {
         }
     }
 
+    /// When the load first holds steady.
+    fn hold_start(&self) -> Duration {
+        let first = self.plan.shape.segments.iter().zip(&self.steady).find(|(_, steady)| **steady);
+        first.map_or(Duration::ZERO, |(segment, _)| segment.start)
+    }
+
+    fn note_early_ends(&mut self, cell: &Cell) {
+        let segment = &self.plan.shape.segments[usize::from(cell.segment)];
+        let (stage, start) = match segment.phase {
+            Phase::Stage(stage) => (Some(stage), segment.start),
+            _ => (None, self.hold_start()),
+        };
+        let second = cell.second.saturating_sub(start.as_secs() as u32);
+        if second < EarlyEnds::SECONDS {
+            let of_series = self.early_ends.entry(stage).or_default().entry(cell.series.clone());
+            of_series.or_default().add(second, cell.tally.ended);
+        }
+    }
+
     fn allow_for_base_latency(&mut self) {
-        let (steady, stopped) = (self.steady_time(), self.stopped());
-        let shape = &self.plan.shape;
-        for (name, series) in &mut self.series {
-            let of_steps = self.timelines.get(ALL).filter(|_| series.kind == Kind::Step);
-            // The first and last seconds of a staged load are under different loads.
-            let timeline = self.timelines.get(name).or(of_steps).filter(|_| !shape.is_staged());
-            let base = base_latency(&series.tally, timeline);
-            if self.plan.holds_from_rest() && !shape.is_staged() {
-                allow_for(base, &mut series.tally, steady);
-            }
-            for (index, segment) in shape.segments.iter().enumerate() {
-                let Phase::Stage(stage) = segment.phase else { continue };
-                let rests = |before: usize| shape.segments[before].level.ends() == (0.0, 0.0);
-                let totals = self.stages.get_mut(&stage).and_then(|totals| totals.get_mut(name));
-                if let Some(totals) = totals.filter(|_| index.checked_sub(1).is_none_or(rests)) {
-                    let length = segment.end().min(stopped).saturating_sub(segment.start);
-                    allow_for(base, &mut totals.tally, length);
+        let (shape, stopped) = (&self.plan.shape, self.stopped());
+        // The first and last seconds of a staged load are under different loads.
+        let timeline = |name: &str, kind| {
+            let of_steps = self.timelines.get(ALL).filter(|_| kind == Kind::Step);
+            self.timelines.get(name).or(of_steps).filter(|_| !shape.is_staged())
+        };
+        let base = |(name, series): (&String, &Series)| {
+            (name.clone(), base_latency(&series.tally, timeline(name, series.kind)))
+        };
+        let bases = BTreeMap::from_iter(self.series.iter().map(base));
+        let whole = (!shape.is_staged()).then(|| (None, self.hold_start(), self.steady_time()));
+        let stages = shape.segments.iter().filter_map(|segment| match segment.phase {
+            Phase::Stage(stage) => Some((
+                Some(stage),
+                segment.start,
+                segment.end().min(stopped).saturating_sub(segment.start),
+            )),
+            _ => None,
+        });
+        for (stage, start, length) in whole.into_iter().chain(stages) {
+            let totals = stage.map_or(Some(&mut self.series), |stage| self.stages.get_mut(&stage));
+            let (Some(totals), Some(early_ends)) = (totals, self.early_ends.get(&stage)) else {
+                continue;
+            };
+            let steps = totals.values().filter(|series| series.kind == Kind::Step);
+            let ceiling = ceiling(shape, steps.map(|series| &series.tally), length);
+            for (name, series) in totals {
+                let base = bases[name];
+                if let Some(early) = early_ends.get(name).and_then(|ends| ends.within(start, base))
+                {
+                    allow_for(base, early, &mut series.tally, length, ceiling);
                 }
             }
         }

@@ -9,7 +9,7 @@ mod digest;
 mod journal;
 mod load;
 mod stalls;
-mod throughput;
+pub(crate) mod throughput;
 mod timeline;
 
 pub use digest::{FindingCount, Record, Resources};

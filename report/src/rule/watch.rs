@@ -109,7 +109,7 @@ impl Watch {
         self.plan.rules.iter().find_map(|rule| {
             let (kind, tally) = self.series.get(&rule.series)?;
             // Nothing can end until the base latency has passed.
-            let base = tally.latency.min().filter(|_| self.plan.holds_from_rest()).unwrap_or(0);
+            let base = tally.latency.min().unwrap_or(0);
             let base = Duration::from_nanos(if rule.limit.op.is_upper() { 0 } else { base });
             let steady = self.plan.steady_time(tick.at).saturating_sub(base);
             let value = rule.observe(Evidence { tally, steady, margin: Duration::ZERO })?;

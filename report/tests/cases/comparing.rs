@@ -25,7 +25,7 @@ pub fn pair(before: Vec<Entry>, after: Vec<Entry>) -> Comparison {
     sides(vec![before], vec![after])
 }
 
-fn figure<'a>(comparison: &'a Comparison, metric: &str) -> &'a Change {
+pub fn figure<'a>(comparison: &'a Comparison, metric: &str) -> &'a Change {
     comparison.tests[0].changes.iter().find(|change| change.metric == metric).unwrap()
 }
 

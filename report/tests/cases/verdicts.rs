@@ -56,6 +56,28 @@ fn a_steady_latency_does_not_cut_throughput() {
 }
 
 #[test]
+fn a_steady_latency_does_not_cut_throughput_after_a_lower_load_either() {
+    let ramped =
+        judged("ramp 0/s to 500/s over 1s, 500/s for 10s", &[], |_, _| Fate::Ok(2000 * MS));
+    assert_eq!(ramped.series[ALL].rps, Some(500.0));
+    let stages = crate::capacity::staged("100/s for 4s, 200/s for 4s", "0s", &[]);
+    let stages = verdict_of(entries(&stages, |_, _| Fate::Ok(400 * MS))).analysis.stages;
+    assert_eq!([stages[0].all().rps, stages[1].all().rps], [Some(100.0), Some(200.0)]);
+}
+
+/// The server does 250/s. Its queue fills within two seconds, and it then sheds every other request.
+#[test]
+fn a_queue_that_fills_and_stays_level_is_not_taken_for_a_steady_latency() {
+    let fate = |n: u64, at: u64| match n {
+        ..500 => Fate::Ok((n + 1) * 4 * MS - at),
+        _ if n % 2 == 0 => Fate::Ok(1004 * MS),
+        _ => Fate::Throttled,
+    };
+    let rps = judged("500/s for 10s", &[], fate).series[ALL].rps.unwrap();
+    assert!((249.0..=250.5).contains(&rps), "{rps}");
+}
+
+#[test]
 fn rps_counts_only_the_hold() {
     let result =
         judged("ramp 0/s to 100/s over 10s, 100/s for 5s", &["rps>=100"], |_, _| Fate::Ok(1));
@@ -181,4 +203,17 @@ fn a_long_run_is_digested_into_a_bounded_timeline() {
     assert_eq!(timeline.points.iter().map(|point| point.scheduled).sum::<u64>(), 7200);
     assert_eq!(timeline.blocks.iter().map(|block| block.ok).sum::<u64>(), 7200);
     assert_eq!(timeline.points.iter().filter(|point| point.max_ms == Some(2.0)).count(), 1);
+}
+
+/// An earlier perfkit stored this baseline of a server that takes a steady 1.5 s, and read 15/s.
+#[test]
+fn the_throughput_of_an_earlier_baseline_is_put_on_todays_scale() {
+    use perfkit_report::compare::{Tolerance, compare};
+    let folder = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/compared");
+    let history =
+        perfkit_report::store::History { runs: folder.clone(), baselines: folder, by_path: false };
+    let slow = history.snapshots(&["slow"]).unwrap();
+    let comparison = compare(&slow, &slow, Tolerance::default()).unwrap();
+    let rps = crate::comparing::figure(&comparison, "rps").before.quantity.value;
+    assert!((19.5..=20.0).contains(&rps), "{rps}");
 }
