@@ -40,6 +40,15 @@ fn a_column_of_paths_is_sent_as_paths() {
 }
 
 #[test]
+fn a_path_follows_a_url_from_the_environment_that_ends_in_a_slash() {
+    let rig = Rig::new();
+    rig.write("p.csv", "path\n/search?q=tea\n");
+    let mut run = rig.command("run {{env.URL}}{{data.path}} --data p.csv --smoke");
+    assert!(run.env("URL", format!("http://{}/", rig.shop.address)).status().unwrap().success());
+    assert_eq!(lines(&rig), ["GET /search?q=tea"]);
+}
+
+#[test]
 fn what_could_change_the_host_is_refused_before_any_load() {
     let rig = Rig::new();
     rig.write("p.csv", "path\r\n/a\r\n\r\n0/b\r\n");

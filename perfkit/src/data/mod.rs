@@ -5,8 +5,9 @@ mod json;
 #[cfg(test)]
 mod tests;
 
+use std::collections::HashSet;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use crate::report::text::{did_you_mean, read_text};
 use crate::{Result, refuse, report};
@@ -31,6 +32,8 @@ struct Table {
     lines: Vec<u32>,
     /// The type of each cell. It is empty for CSV, which has no types.
     types: Vec<CellType>,
+    uses: Mutex<HashSet<(usize, String)>>,
+    id: u64,
 }
 
 /// What a JSON file says that a cell is.
@@ -121,6 +124,27 @@ impl Data {
         &self.0.text[self.0.starts[index] as usize..self.0.starts[index + 1] as usize]
     }
 
+    /// The same, unless its JSON row has no value there that could be sent as text.
+    #[inline]
+    pub(crate) fn text(&self, row: u64, column: usize) -> report::Result<&str> {
+        if let Some(CellType::Null | CellType::Missing) = self.cell_type(row, column) {
+            let Table { name, columns, lines, .. } = &*self.0;
+            let line = lines[(row % lines.len() as u64) as usize];
+            refuse!("{name}, line {line}: this row has no value for `{}`", columns[column]);
+        }
+        Ok(self.cell(row, column))
+    }
+
+    /// Says whether this is the first time that a column is sent under this name.
+    pub(crate) fn note_use(&self, column: usize, sent_as: &str) -> bool {
+        crate::lock(&self.0.uses).insert((column, sent_as.to_owned()))
+    }
+
+    /// A number that no other table in this process has.
+    pub(crate) fn id(&self) -> u64 {
+        self.0.id
+    }
+
     /// The type of a cell, if its file has types.
     pub(crate) fn cell_type(&self, row: u64, column: usize) -> Option<CellType> {
         (!self.0.types.is_empty()).then(|| self.0.types[self.index(row, column)])
@@ -138,7 +162,8 @@ impl Data {
 impl Table {
     fn new(name: &str, columns: Vec<String>, capacity: usize) -> Self {
         let (text, lines, types) = (String::with_capacity(capacity), Vec::new(), Vec::new());
-        Self { name: name.to_owned(), columns, text, starts: vec![0], lines, types }
+        let (uses, id) = (Mutex::default(), fastrand::u64(..));
+        Self { name: name.to_owned(), columns, text, starts: vec![0], lines, types, uses, id }
     }
 
     fn push_cell(&mut self, cell: &str) {
@@ -154,7 +179,7 @@ fn is_json(path: &Path) -> bool {
 
 /// A name that is given to two columns.
 fn repeated(names: &[String]) -> Option<&String> {
-    let mut seen = std::collections::HashSet::new();
+    let mut seen = HashSet::new();
     names.iter().find(|name| !name.is_empty() && !seen.insert(*name))
 }
 

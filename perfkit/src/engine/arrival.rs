@@ -81,7 +81,7 @@ impl Arrival {
     /// Its value in a column of the data that [`Step::prepare`](crate::Step::prepare) is given.
     pub fn data<'a>(&self, data: Option<&'a Data>, column: &str) -> Result<&'a str> {
         let Some(data) = data else { refuse!("the load has no data file") };
-        Ok(data.cell(self.row, data.column(column)?))
+        Ok(data.text(self.row, data.column(column)?)?)
     }
 
     /// The first arrival of a load that starts now, for rendering outside any load.

@@ -17,6 +17,7 @@ impl User {
     /// fails fails the step.
     pub async fn send(&mut self, request: impl Borrow<Request>) -> Result<Response> {
         let request = request.borrow();
+        request.keep_rows(self.thread.load.data());
         let scope = Scope::of(&self.arrival, self.thread.load.data());
         let rendered = request.render(&Scope { variables: &self.variables, ..scope });
         self.call(request, rendered).await

@@ -46,8 +46,9 @@ fn to_bytes(text: String) -> Vec<u8> {
     let mut bytes = Vec::with_capacity(text.len());
     for c in text.chars() {
         match u8::try_from(u32::from(c).wrapping_sub(RAW_BYTE)) {
-            Ok(byte) => bytes.push(byte),
-            Err(_) => bytes.extend(c.encode_utf8(&mut [0; 4]).bytes()),
+            // An ASCII byte is never kept so, and must not be made to order: it could end the header.
+            Ok(byte @ 0x80..) => bytes.push(byte),
+            _ => bytes.extend(c.encode_utf8(&mut [0; 4]).bytes()),
         }
     }
     bytes
@@ -105,6 +106,16 @@ impl CookieJar {
                     self.deleted.push(gone);
                 }
             }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn no_cookie_turns_into_a_line_break() {
+        for cookie in [&b"J\xf6rg"[..], "x\u{10fe0d}\u{10fe0a}x-admin: 1".as_bytes()] {
+            assert_eq!(super::to_bytes(super::to_text(cookie)), cookie);
         }
     }
 }

@@ -1,9 +1,10 @@
 //! Tells the masking about the secrets that a request will carry.
 
 use super::{Rendered, Request};
+use crate::Data;
 use crate::engine::ThreadRole;
 use crate::secrets::{self, Source};
-use crate::{Data, Result};
+use crate::template::{ColumnUse, Template};
 
 /// The source of a request that this thread builds.
 pub(super) fn source() -> Source {
@@ -12,22 +13,46 @@ pub(super) fn source() -> Source {
 }
 
 impl Request {
-    /// Learns the secret fields of its body, and each row that its headers and query will take.
-    pub(super) fn keep_secrets(&self, first: &Rendered, data: Option<&Data>) -> Result<()> {
+    /// Learns the secret fields of its body, and of each row that it will take.
+    pub(super) fn keep_secrets(&self, first: &Rendered, data: Option<&Data>) {
         secrets::keep_fields(first.message(self).body(), source());
-        let Some(data) = data else { return Ok(()) };
+        self.keep_rows(data);
+    }
+
+    /// Learns the secrets in every row that it will take, unless it has done so already.
+    #[inline]
+    pub(super) fn keep_rows(&self, data: Option<&Data>) {
+        let Some(data) = data else { return };
+        let kept = &self.prebuilt().rows_kept;
+        if kept.get() != Some(&data.id()) {
+            self.keep_columns(data);
+            let _ = kept.set(data.id());
+        }
+    }
+
+    /// A column that the file lacks is reported when the request is rendered.
+    fn keep_columns(&self, data: &Data) {
+        let keep = |column, sent_as: &str| {
+            data.column(column).into_iter().for_each(|it| secrets::keep_column(data, it, sent_as));
+        };
         for (header, template) in &self.0.header_templates {
-            for column in template.columns() {
-                secrets::keep_column(data, data.column(column)?, header.as_str());
+            template.columns().for_each(|column| keep(column, header.as_str()));
+        }
+        for (column, sent_as) in self.0.target.column_uses() {
+            match sent_as {
+                ColumnUse::Value { field, in_query: true } => keep(column, field),
+                ColumnUse::Value { .. } => {}
+                ColumnUse::Path => {
+                    data.column(column).into_iter().for_each(|it| secrets::keep_paths(data, it))
+                }
             }
         }
-        let query = self.0.written.1.split_once('?').map_or("", |(_, query)| query);
-        for pair in query.split('&') {
-            let (name, value) = pair.split_once('=').unwrap_or(("", pair));
-            for column in self.0.target.columns().filter(|column| value.contains(column)) {
-                secrets::keep_column(data, data.column(column)?, name);
+        for (column, sent_as) in self.0.body_template.iter().flat_map(Template::column_uses) {
+            if let ColumnUse::Value { field, .. } = sent_as
+                && secrets::is_secret_name(field.as_bytes())
+            {
+                keep(column, field);
             }
         }
-        Ok(())
     }
 }

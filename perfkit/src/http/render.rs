@@ -28,6 +28,8 @@ pub(super) struct Prebuilt {
     whole: Option<Message>,
     /// The head of that message as HTTP/2 takes it.
     pub http2_head: OnceLock<http::request::Parts>,
+    /// The id of the data file whose secrets have been learned for it.
+    pub rows_kept: OnceLock<u64>,
     /// Whether sending it twice has the same effect as sending it once (RFC 9110, 9.2.2).
     pub is_idempotent: bool,
     pub closes_connection: bool,
@@ -190,6 +192,7 @@ impl Parts {
             whole: is_fixed.then(build).flatten(),
             fixed_headers,
             http2_head: OnceLock::new(),
+            rows_kept: OnceLock::new(),
             is_idempotent: self.method.is_idempotent() || self.has_header("idempotency-key"),
             closes_connection: connection.is_some_and(|value| value.eq_ignore_ascii_case(b"close")),
         }

@@ -179,6 +179,7 @@ impl Step for Generated {
 
     fn prepare(&self, (): &(), arrival: &Arrival, data: Option<&Data>) -> Self::Prepared {
         let request = (self.build)(arrival);
+        request.keep_rows(data);
         let rendered = request.prepare(&(), arrival, data);
         (request, rendered)
     }

@@ -1,7 +1,7 @@
 //! Reads a URL as a user wrote it.
 
 use base64::Engine;
-use percent_encoding::percent_decode_str;
+use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
 use url::Url;
 
 use crate::net::Origin;
@@ -10,6 +10,7 @@ use crate::secrets::redact_url;
 use crate::template::{environment, next_placeholder};
 use crate::{refuse, report};
 
+const ENDS_LOGIN: &AsciiSet = &CONTROLS.add(b'/').add(b'\\').add(b'?').add(b'#').add(b'@');
 const SCHEMES: [&str; 4] = ["http", "https", "ws", "wss"];
 
 /// A URL as a user wrote it, taken apart.
@@ -58,7 +59,15 @@ impl Address {
                      value can give the path, as in `http://host{{{{data.path}}}}`"
                 );
             };
-            text = [before, &environment(variable)?, after, target].concat();
+            let mut value = environment(variable)?;
+            if before.contains("://") && after.contains('@') {
+                // As a user or password it must not reach into the host. It may be encoded already.
+                value = utf8_percent_encode(&value, ENDS_LOGIN).to_string();
+            } else if after.is_empty() && target.starts_with("{{") {
+                // The path that follows brings its own slash.
+                value.truncate(value.trim_end_matches('/').len());
+            }
+            text = [before, &value, after, target].concat();
         }
         let (start, target) = split_target(&text);
         let without_query = |url: &str| redact_url(url).split('?').take(1).collect::<String>();
@@ -98,5 +107,21 @@ impl Address {
             login,
             target: target.to_owned(),
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Cargo sets this variable to the package's folder, which has slashes in it.
+    #[test]
+    fn a_password_from_the_environment_does_not_reach_into_the_host() {
+        let address =
+            Address::parse("http://admin:{{env.CARGO_MANIFEST_DIR}}@shop.test/cart").unwrap();
+        assert_eq!(
+            (address.origin.authority.as_str(), address.target.as_str()),
+            ("shop.test", "/cart")
+        );
     }
 }

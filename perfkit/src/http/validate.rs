@@ -52,7 +52,8 @@ impl Request {
             self.validate_rows(data)?;
         }
         let first = self.render(&Scope::of(&Arrival::lone(), data)).map_err(crate::refusal)?;
-        self.keep_secrets(&first, data)
+        self.keep_secrets(&first, data);
+        Ok(())
     }
 
     fn validate_rows(&self, data: &Data) -> Result<()> {

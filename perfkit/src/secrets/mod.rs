@@ -17,9 +17,11 @@ use std::ops::Range;
 pub(crate) use fingerprints::Source;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC};
 pub(crate) use sources::{
-    keep, keep_column, keep_data, keep_fields, keep_header, keep_named, keep_query, keep_variable,
+    keep, keep_column, keep_data, keep_fields, keep_header, keep_named, keep_paths, keep_query,
+    keep_variable,
 };
 pub use words::is_plain_word;
+pub(crate) use words::is_secret_name;
 
 use crate::report::text;
 
@@ -27,6 +29,8 @@ const MASK: &str = "***";
 /// What is percent-encoded in a value: all but the characters that mean nothing anywhere in a URL.
 pub(crate) const RESERVED: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
+/// How far past the end of an excerpt a secret that begins within it is still recognised.
+const LONGEST_SECRET: usize = 16 << 10;
 /// Enough for a JSON string in base64 in a URL.
 const MAX_NESTED_ENCODINGS: usize = 3;
 
@@ -53,7 +57,8 @@ pub fn redact(text: &str) -> String {
 /// At most `limit` characters of the text on one line. It is masked first, since the part of a
 /// secret that a cut leaves would not be recognised.
 pub(crate) fn excerpt(text: &str, limit: usize) -> String {
-    text::excerpt(&redact(text), limit)
+    let start = &text[..text.floor_char_boundary(limit.saturating_mul(4) + LONGEST_SECRET)];
+    text::excerpt(&redact(start), limit)
 }
 
 /// Masks a name that the user wrote. A plain word stays even if it is also a password: masking

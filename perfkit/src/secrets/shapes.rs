@@ -1,5 +1,7 @@
 //! Finds credentials by their shape, for those that only the server knows.
 
+use std::borrow::Cow;
+
 use memchr::{memchr, memchr2_iter, memmem, memrchr};
 use percent_encoding::percent_decode;
 
@@ -95,10 +97,16 @@ fn parameters(word: &[u8]) -> Vec<Span> {
 
 /// The values of `"name": "value"` and `name=value`, where the name is a secret's.
 pub(super) fn secret_fields(text: &[u8]) -> impl Iterator<Item = Span> {
-    memchr2_iter(b':', b'=', text).filter_map(|at| {
+    let mut done = 0;
+    memchr2_iter(b':', b'=', text).filter_map(move |at| {
+        // A mark within a value begins no other, which also keeps the time linear.
+        (at >= done).then_some(())?;
+        // A form may name a field `user[password]`, with or without percent-encoding.
+        let in_name = |byte: &&u8| is_in_name(byte) || b"[]%".contains(byte);
         let before = if text[at] == b':' { text[..at].strip_suffix(b"\"")? } else { &text[..at] };
-        let length = before.iter().rev().take(LONGEST_NAME).take_while(|it| is_in_name(it)).count();
-        is_secret_name(&before[before.len() - length..]).then_some(())?;
+        let length = before.iter().rev().take(LONGEST_NAME).take_while(in_name).count();
+        let name = Cow::from(percent_decode(&before[before.len() - length..]));
+        is_secret_name(&name).then_some(())?;
         let after =
             if text[at] == b':' { text[at + 1..].trim_ascii_start() } else { &text[at + 1..] };
         let (value, mut escaped) = (after.strip_prefix(b"\""), false);
@@ -112,6 +120,7 @@ pub(super) fn secret_fields(text: &[u8]) -> impl Iterator<Item = Span> {
             None => after.iter().position(|byte| ends_word(*byte) || b"&;,".contains(byte)),
         };
         let start = text.len() - value.unwrap_or(after).len();
-        Some(start..length.map_or(text.len(), |length| start + length))
+        done = length.map_or(text.len(), |length| start + length);
+        Some(start..done)
     })
 }

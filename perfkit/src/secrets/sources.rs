@@ -38,13 +38,21 @@ pub(crate) fn keep_named(name: &str, value: &str, source: Source) {
     if may_be_secret(name, value) {
         keep_with_parts(value, source);
     }
+    keep_nested(value, source);
+}
+
+/// Masks the secret fields of a value that is itself JSON.
+fn keep_nested(value: &str, source: Source) {
+    if value.starts_with(['{', '[']) {
+        keep_fields(value.as_bytes(), source);
+    }
 }
 
 /// Masks a value, and each part that a server may take out of it and echo alone.
 fn keep_with_parts(value: &str, source: Source) {
     let value = value.trim();
     KNOWN.insert(value.as_bytes(), source);
-    if !value.bytes().any(|byte| matches!(byte, b'%' | b'\n' | b' ' | b'=' | b':' | b'"')) {
+    if !value.bytes().any(|byte| matches!(byte, b'%' | b'\n' | b' ' | b'=' | b':' | b'"' | b'/')) {
         return;
     }
     let insert = |part: &str| KNOWN.insert(part.trim().trim_matches('"').as_bytes(), source);
@@ -59,7 +67,9 @@ fn keep_with_parts(value: &str, source: Source) {
         login.split_once(':').into_iter().for_each(|(_, password)| insert(password));
     }
     let (mut path, mut pairs) = ("", value);
-    if let Some((_, rest)) = value.split_once("://") {
+    if let Some(rest) =
+        value.split_once("://").map(|(_, rest)| rest).or(value.starts_with('/').then_some(value))
+    {
         keep_url_password(value, source);
         let (address, query) = rest.split_once(['?', '#']).unwrap_or((rest, ""));
         (path, pairs) = (address.split_once('/').map_or("", |(_, path)| path), query);
@@ -126,20 +136,33 @@ pub(crate) fn keep_data(data: &Data) {
         if is_secret_name(name.as_bytes()) {
             cells(data, column).for_each(|cell| keep_with_parts(cell, Source::Data));
         }
+        cells(data, column).for_each(|cell| keep_nested(cell, Source::Data));
     }
 }
 
 /// Masks every row of another column, which is sent as the header or parameter `sent_as`.
 pub(crate) fn keep_column(data: &Data, column: usize, sent_as: &str) {
-    if !PUBLIC_HEADERS.contains(&sent_as) && !is_secret_name(data.columns()[column].as_bytes()) {
+    if !PUBLIC_HEADERS.contains(&sent_as)
+        && !is_secret_name(data.columns()[column].as_bytes())
+        && data.note_use(column, sent_as)
+    {
         let is_secret = is_secret_name(sent_as.as_bytes());
         let secrets = cells(data, column).filter(|cell| is_secret || !is_plain_word(cell));
         secrets.for_each(|cell| keep_with_parts(cell, Source::Data));
     }
 }
 
+/// Masks the secret query values in every row of a column of paths.
+pub(crate) fn keep_paths(data: &Data, column: usize) {
+    if data.note_use(column, "/") {
+        cells(data, column).for_each(|path| keep_query(path, Source::Data));
+    }
+}
+
+/// JSON's own words are no secrets, whatever their column is called.
 fn cells(data: &Data, column: usize) -> impl Iterator<Item = &str> {
-    (0..data.rows() as u64).map(move |row| data.cell(row, column))
+    let cells = (0..data.rows() as u64).map(move |row| data.cell(row, column));
+    cells.filter(|cell| !["null", "true", "false"].contains(cell))
 }
 
 /// Masks an environment variable that no template names, if it looks like a secret: by its name,

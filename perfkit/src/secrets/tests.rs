@@ -154,3 +154,11 @@ proptest::proptest! {
         redact_url(&noise);
     }
 }
+
+#[test]
+fn secrets_within_form_fields_objects_and_paths_are_found_alone() {
+    keep_fields(b"user[password]=wren-4471&user%5Btoken%5D=wren-5582", Source::SetUp);
+    keep_named("account", r#"{"name":"ann","token":"wren-6693"}"#, Source::SetUp);
+    keep_named("next", "/reset/W7R7E0N4", Source::SetUp);
+    assert_eq!(redact("ann wren-4471 wren-5582 wren-6693 W7R7E0N4"), "ann *** *** *** ***");
+}

@@ -5,11 +5,13 @@ mod escape;
 mod path;
 #[cfg(test)]
 mod tests;
+mod uses;
 mod variables;
 
 pub(crate) use escape::Escape;
 use path::{PathStart, UNSENDABLE, is_path};
 use percent_encoding::percent_encode;
+pub(crate) use uses::ColumnUse;
 pub use variables::Variables;
 
 use crate::data::CellType;
@@ -101,7 +103,7 @@ impl<'a> Scope<'a> {
     fn text_of<'s>(&'s self, source: &'s Source) -> Result<&'s str> {
         match source {
             Source::Column(name) => {
-                self.column(name).map(|(data, column)| data.cell(self.arrival.row, column))
+                self.column(name).and_then(|(data, column)| data.text(self.arrival.row, column))
             }
             Source::Variable(name) => {
                 match self.variables.iter().find(|(known, _)| known == name) {
@@ -151,9 +153,14 @@ impl Template {
     pub fn parse(mut text: &str, escape: Escape) -> Result<Self> {
         let mut template = Self { parts: Vec::new(), size: text.len() + 64 };
         let (mut in_string, mut escaped, mut in_query) = (false, false, false);
+        let mut follows_path = false;
         loop {
             let (literal, name, rest) = next_placeholder(text).unwrap_or((text, "", ""));
-            let literal = literal.replace("\\{{", "{{");
+            let mut literal = literal.replace("\\{{", "{{");
+            if follows_path && literal.starts_with('?') {
+                template.push(Part::Query);
+                (literal, in_query) = (literal.split_off(1), true);
+            }
             match escape {
                 Escape::Url => template
                     .literal(percent_encode(literal.as_bytes(), UNSENDABLE).to_string().as_bytes()),
@@ -176,6 +183,7 @@ impl Template {
                 Escape::Url if may_be_path => Escape::AfterSegment,
                 escape => escape,
             };
+            follows_path = escape == Escape::AfterSegment;
             template.push(Part::Value(source, escape));
             text = rest;
         }
@@ -315,10 +323,14 @@ impl Template {
                 Source::Room => digits.format(scope.room).as_bytes(),
                 Source::Column(name) if escape == Escape::JsonValue => {
                     let (data, column) = scope.column(name)?;
-                    if data.cell_type(arrival.row, column) == Some(CellType::String) {
+                    let kind = data.cell_type(arrival.row, column);
+                    if kind == Some(CellType::String) {
                         escape = Escape::JsonString;
                     }
-                    data.cell(arrival.row, column).as_bytes()
+                    match kind {
+                        Some(CellType::Null) => b"null",
+                        _ => data.text(arrival.row, column)?.as_bytes(),
+                    }
                 }
                 source => scope.text_of(source)?.as_bytes(),
             };

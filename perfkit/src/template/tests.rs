@@ -92,3 +92,9 @@ fn a_value_cannot_change_the_host() {
         assert_eq!(target("", "{{var.v}}", value), None, "{value}");
     }
 }
+
+#[test]
+fn a_query_that_follows_a_path_with_its_own_is_joined_to_it() {
+    let url = |value| filled("/api{{var.v}}?k={{user}}", Escape::Url, value);
+    assert_eq!([url("/s?q=tea"), url("/s")], ["/api/s?q=tea&k=0", "/api/s?k=0"]);
+}

@@ -20,6 +20,7 @@ mod requests;
 mod resources;
 mod responses;
 mod rig;
+mod rows;
 mod seams;
 mod secrets;
 mod shards;
