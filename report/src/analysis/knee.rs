@@ -77,6 +77,10 @@ pub struct Knee {
     /// held again. `None` if the server always recovered at once.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub recovery_s: Option<f64>,
+    /// Whether the search began with an overload and never saw the server recover from it, so
+    /// that the knee may be that of a server which was still slow.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub may_be_low: bool,
     /// The request that slowed down or failed at the least load.
     pub degraded_first: Option<String>,
     /// The answer, in plain words.
@@ -120,6 +124,7 @@ impl Knee {
             at_least: knee.is_some() && (bound != Bound::Server || !spoilt.is_empty()),
             spoilt,
             recovery_s: longest_recovery(stages).map(|time| time.as_secs_f64()),
+            may_be_low: failed.and(knee).is_some_and(|knee| recovery_is_unknown(stages, knee)),
             bound,
             limited_by: limited_by(&stages[0], above, bound),
             passed_again: stages.iter().filter(again).map(|stage| stage.number).collect(),
@@ -173,6 +178,10 @@ impl Knee {
         if let Some(time) = self.recovery_s.map(Duration::from_secs_f64).map(show_duration) {
             text += &format!("\nAfter an overload, the server took up to {time} to recover.");
         }
+        if self.may_be_low {
+            text += "\nThe knee may be low: the first probe overloaded the server, which may have \
+                     stayed slow since. Start the search below the knee to rule that out.";
+        }
         let listed =
             |numbers: &[usize]| numbers.iter().map(usize::to_string).collect::<Vec<_>>().join(", ");
         if !self.spoilt.is_empty() {
@@ -205,6 +214,15 @@ fn overloads(stages: &[Stage]) -> impl Iterator<Item = &[Stage]> {
 fn time_to_last(probes: &[Stage]) -> Duration {
     let between = probes[probes.len() - 1].started - probes[0].started;
     between.to_std().unwrap_or_default().saturating_sub(probes[0].length)
+}
+
+/// Whether the first probe failed above the knee, and no test of recovery held straight after it.
+fn recovery_is_unknown(stages: &[Stage], knee: &Stage) -> bool {
+    let Some([first, waits @ ..]) = overloads(stages).next() else { return false };
+    first.purpose.is_some()
+        && first.verdict == Verdict::Fail
+        && first.offered() > knee.offered()
+        && waits.last().is_none_or(|wait| wait.verdict != Verdict::Pass)
 }
 
 fn longest_recovery(stages: &[Stage]) -> Option<Duration> {

@@ -1,9 +1,9 @@
 //! The stages that answer one question about capacity, and what they mean for the test's verdict.
 
 use super::search::Bracket;
-use super::{Bound, Knee, Next, Outcome, Stage};
+use super::{Bound, Knee, Next, Outcome, Purpose, Stage};
 use crate::judge::{Check, Reason, Verdict};
-use crate::record::Record;
+use crate::record::{Ending, Record};
 use crate::rule::{Metric, Observed, Rule};
 use crate::units::{Quantity, Unit};
 
@@ -61,10 +61,24 @@ impl Ladder {
     fn searched(record: &Record, stages: Vec<Stage>) -> Self {
         let past: Vec<_> = stages.iter().filter_map(|s| Outcome::of_stage(record, s)).collect();
         let whole = stages.iter().take_while(|s| Bound::at(Some(s)) != Bound::Unfinished).count();
-        let bracket = Bracket::of(&past[..whole]);
+        let next = past[0].probe.search.next(&past[..whole]);
+        // The version that stored a run may have judged a probe differently, or searched in
+        // another way. Its search is over all the same.
+        let is_over = matches!(next, Next::Probe(_))
+            && matches!(record.end, Some((_, Ending::Finished)))
+            && whole == stages.len();
+        // That search ended because its confirming probe held. If that now shows a slight queue,
+        // the shorter probe of the same rate stands, and not one that may be far below it.
+        let only_queued = |last: &Stage| {
+            last.purpose == Some(Purpose::Confirm)
+                && last.verdict == Verdict::Fail
+                && last.reasons.iter().all(|reason| reason.code == "backlog")
+        };
+        let set_aside = usize::from(is_over && stages.last().is_some_and(only_queued));
+        let bracket = Bracket::of(&past[..whole - set_aside]);
         let place = |outcome: &Outcome| past.iter().position(|other| other == outcome);
         let (held, broke) = (bracket.low.and_then(place), bracket.failed.and_then(place));
-        let bound = match past[0].probe.search.next(&past[..whole]) {
+        let bound = match next {
             Next::Unsettled if past[..whole].last().is_some_and(|last| !last.answered) => {
                 let gone = whole - 1;
                 let knee = Knee::new(&stages, None, Some(gone), Bound::Server).of_a_lost_server();
@@ -81,6 +95,7 @@ impl Ladder {
                 return Self { knee, stages, held: None, broke: Some(last) };
             }
             Next::Done(_) => Bound::at(broke.map(|at| &stages[at])),
+            Next::Probe(_) if is_over => Bound::at(broke.map(|at| &stages[at])),
             Next::Probe(_) | Next::Unsettled => Bound::Unfinished,
         };
         Self { knee: Knee::new(&stages, held, broke, bound), stages, held, broke }

@@ -3,6 +3,7 @@
 //! It doubles the rate until a probe fails, narrows the gap to 5%, tries the failing rate again in
 //! case that was a fluke, and confirms the passing one with a longer probe. After each failure it
 //! waits until a rate that held holds again, since an overload may leave a server slow for a while.
+//! If the first probe fails and the server slows down during it, it waits for that speed to return.
 
 use std::time::Duration;
 
@@ -22,6 +23,10 @@ const MOST_PROBES: usize = 48;
 const RECOVERY_SHARE: f64 = 0.9;
 /// The rests between these double from 1 s, so a server has over four minutes to recover.
 const MAX_RECOVERY_PROBES: usize = 9;
+/// A server that ends a probe below this share of its best second was slowed by the overload.
+const SLOWED_SHARE: f64 = 0.5;
+/// Such a server cannot hold this share of its best second until it has recovered.
+const SHARE_OF_PEAK: f64 = 0.7;
 
 impl Default for Search {
     fn default() -> Self {
@@ -38,6 +43,8 @@ pub struct Outcome {
     pub verdict: Verdict,
     /// Successes a second at its end.
     pub served: f64,
+    /// Successes in its best second.
+    pub peak: f64,
     /// Whether the server was answering 429 at its end.
     pub throttled: bool,
     /// Whether any arrival succeeded.
@@ -82,20 +89,23 @@ impl Search {
 
     /// The next step after these probes.
     pub fn next(&self, past: &[Outcome]) -> Next {
-        let (next, low) = (self.next_if_recovered(past), Bracket::of(past).low);
-        let (Next::Probe(probe), Some(last), Some(low)) = (next, past.last(), low) else {
+        let (next, target) = (self.next_if_recovered(past), recovery_rate(past));
+        let (Next::Probe(probe), Some(last), Some(rate)) = (next, past.last(), target) else {
             return next;
         };
         let tries = past.iter().rev().take_while(|outcome| outcome.tests_recovery()).count();
         let rest = match (last.verdict, tries) {
             // A test of recovery that the generator spoilt makes the knee a lower bound instead.
             (Verdict::Pass, _) | (Verdict::Invalid, 1..) => return next,
+            // A rate that has never held may be too much even for a server that has recovered.
+            (_, MAX_RECOVERY_PROBES..) if past.iter().all(|o| o.verdict != Verdict::Pass) => {
+                return next;
+            }
             (_, MAX_RECOVERY_PROBES..) => return Next::Unsettled,
             (_, 0) => probe.rest,
             // Each try may overload the server again, so only an ever longer rest is sure to do.
             _ => probe.rest.max(Duration::from_secs(1 << (tries - 1))),
         };
-        let rate = rate(low.rate() * RECOVERY_SHARE);
         Next::Probe(Probe { purpose: Purpose::Recover, rate, rest, ..probe })
     }
 
@@ -188,6 +198,23 @@ impl<'a> Bracket<'a> {
     }
 }
 
+/// The rate that must hold after an overload for the server to count as recovered, if one is known.
+fn recovery_rate(past: &[Outcome]) -> Option<Rate> {
+    let (first, later) = past.split_first()?;
+    let Bracket { low, high, .. } = Bracket::of(past);
+    let slowed = first.verdict == Verdict::Fail
+        && !first.throttled
+        && first.served < first.peak * SLOWED_SHARE;
+    let waits = later.iter().take_while(|outcome| outcome.tests_recovery());
+    let still_waiting = waits.clone().count() == later.len();
+    let came_back = waits.last().is_some_and(|outcome| outcome.verdict == Verdict::Pass);
+    let earlier_speed = Some(first.peak * SHARE_OF_PEAK).filter(|speed| {
+        slowed && (still_waiting || came_back) && high.is_none_or(|high| *speed < high)
+    });
+    let held = low.map(|low| low.rate() * RECOVERY_SHARE);
+    held.into_iter().chain(earlier_speed).reduce(f64::max).map(rate)
+}
+
 /// An overloaded server shows its capacity in what it gets done, so rates near that come first.
 fn hint(past: &[Outcome], low: f64, high: f64) -> Option<f64> {
     let overloaded = |o: &&Outcome| o.verdict != Verdict::Pass && o.served < o.rate() * 0.95;
@@ -231,6 +258,7 @@ impl Outcome {
             probe: load.plan.probe?,
             verdict: stage.verdict,
             served: end.iter().map(|point| point.ended).sum::<u64>() as f64 / seconds.max(1.0),
+            peak: points.iter().map(|point| point.ended).max().unwrap_or(0) as f64,
             throttled: !end.is_empty() && end.iter().all(|point| point.throttled > 0),
             answered: all.ok + all.throttled > 0,
             unreachable: all.errors.get(&Class::Connect) == Some(&all.scheduled),

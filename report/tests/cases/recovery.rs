@@ -6,6 +6,7 @@ use std::time::Duration;
 use perfkit_report::analysis::{Purpose, Search};
 use perfkit_report::judge::{TestResult, Verdict};
 use perfkit_report::record::Class;
+use perfkit_report::units::Rate;
 
 use crate::records::*;
 use crate::search::searched_in_time;
@@ -13,6 +14,14 @@ use crate::search::searched_in_time;
 /// Searches a server that takes 200/s, but for `penalty` seconds after it has queued for 300 ms is
 /// as `slowed` says: it takes that many a second or, with 0, fails every request.
 fn overloaded(penalty: u64, slowed: u64, renews: bool) -> TestResult {
+    overloaded_from(Search::default(), penalty, slowed, renews)
+}
+
+fn from_400() -> Search {
+    Search { start: Rate::new(400.0).unwrap(), ..Search::default() }
+}
+
+fn overloaded_from(search: Search, penalty: u64, slowed: u64, renews: bool) -> TestResult {
     let slow_until = &Cell::new(0);
     let server = |_, start: Duration| {
         let (start, mut free) = (start.as_nanos() as u64, 0);
@@ -28,7 +37,7 @@ fn overloaded(penalty: u64, slowed: u64, renews: bool) -> TestResult {
             Fate::Ok(free - at)
         }
     };
-    searched_in_time(Search::default(), &["p99<150ms"], server).0
+    searched_in_time(search, &["p99<150ms"], server).0
 }
 
 #[test]
@@ -57,4 +66,22 @@ fn a_server_that_never_recovers_has_no_knee() {
     let result = overloaded(100_000, 50, false);
     assert_eq!((result.verdict, codes(&result)), (Verdict::Fail, vec!["no-knee"]));
     assert!(result.reasons[0].message.contains("had not recovered"), "{:?}", result.reasons);
+}
+
+#[test]
+fn a_search_that_starts_with_an_overload_waits_for_the_earlier_speed() {
+    for renews in [false, true] {
+        let knee = overloaded_from(from_400(), 60, 50, renews).analysis.knee.unwrap();
+        assert!((190.0..=210.0).contains(&knee.rate.unwrap()), "{}", knee.summary);
+        assert!(knee.recovery_s.is_some() && !knee.may_be_low, "{}", knee.summary);
+    }
+}
+
+#[test]
+fn a_knee_may_be_low_if_the_server_was_never_seen_to_recover_from_the_first_probe() {
+    for (penalty, slowed) in [(100_000, 50), (60, 150)] {
+        let knee = overloaded_from(from_400(), penalty, slowed, false).analysis.knee.unwrap();
+        assert!(knee.may_be_low && knee.summary.contains("may be low"), "{}", knee.summary);
+    }
+    assert!(!overloaded(60, 50, false).analysis.knee.unwrap().may_be_low);
 }

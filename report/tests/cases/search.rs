@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use perfkit_report::analysis::{Bound, Next, Outcome, Search};
+use perfkit_report::analysis::{Bound, Next, Outcome, Probe, Purpose, Search};
 use perfkit_report::judge::{TestResult, Verdict};
 use perfkit_report::record::*;
 use perfkit_report::units::Rate;
@@ -24,6 +24,17 @@ pub fn searched_in_time<F: FnMut(u64, u64) -> Fate>(
     rules: &[&str],
     server: impl Fn(usize, Duration) -> F,
 ) -> (TestResult, Duration) {
+    let (journal, took) = journal_of(search, rules, server, |_| false);
+    (verdict_of(journal), took)
+}
+
+/// The journal of a search, which ends early after a probe that `is_last`.
+fn journal_of<F: FnMut(u64, u64) -> Fate>(
+    search: Search,
+    rules: &[&str],
+    server: impl Fn(usize, Duration) -> F,
+    is_last: impl Fn(&Probe) -> bool,
+) -> (Vec<Entry>, Duration) {
     let (mut past, mut clock) = (Vec::new(), Duration::ZERO);
     let mut journal = vec![Entry::Start(Start::default())];
     while let Next::Probe(probe) = search.next(&past) {
@@ -42,9 +53,12 @@ pub fn searched_in_time<F: FnMut(u64, u64) -> Fate>(
         }));
         let drain = record.loads[0].series[ALL].tally.latency.max().unwrap_or(0);
         clock = start + plan.shape.length() + Duration::from_nanos(drain);
+        if is_last(&probe) {
+            break;
+        }
     }
     journal.push(Entry::End { at: clock, ending: Ending::Finished });
-    (verdict_of(journal), clock)
+    (journal, clock)
 }
 
 /// Serves `capacity` a second in turn, each 20 ms on its way.
@@ -139,4 +153,27 @@ fn a_knee_found_on_a_busy_host_is_only_a_lower_bound() {
     assert_eq!((knee.bound, knee.at_least, &knee.spoilt[..]), (Bound::Server, true, &[3][..]));
     assert!(knee.summary.contains("only a lower bound"), "{}", knee.summary);
     assert_eq!(run(&["p99<150ms", "knee>=400/s"]).verdict, Verdict::Invalid);
+}
+
+#[test]
+fn a_finished_search_keeps_its_knee_when_its_last_probe_is_now_judged_to_queue() {
+    for capacity in [40, 777] {
+        let first = searched(Search::default(), &["p99<10s"], |_| queue(capacity)).0.analysis;
+        let last = first.stages.len() - 1;
+        let server = |probe, _| queue(if probe == last { capacity * 9 / 10 } else { capacity });
+        let (mut journal, at) =
+            journal_of(Search::default(), &["p99<10s"], server, |probe| probe.index == last);
+        let result = verdict_of(journal.clone());
+        let confirming = &result.analysis.stages[last];
+        assert_eq!(
+            (confirming.purpose, confirming.verdict),
+            (Some(Purpose::Confirm), Verdict::Fail)
+        );
+        let knee = result.analysis.knee.unwrap();
+        assert_eq!((result.verdict, knee.bound), (Verdict::Pass, Bound::Server));
+        assert_eq!(knee.rate, first.knee.unwrap().rate);
+
+        *journal.last_mut().unwrap() = Entry::End { at, ending: Ending::Interrupted };
+        assert_eq!(verdict_of(journal).analysis.knee.unwrap().bound, Bound::Unfinished);
+    }
 }
