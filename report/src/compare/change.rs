@@ -160,6 +160,7 @@ impl Figure {
                 outcome: None,
                 gates: terms.by_default || terms.limit.is_some(),
                 counts: false,
+                beyond_tolerance: false,
                 badness: if rises { change } else { -change } / was.abs().max(f64::MIN_POSITIVE),
             },
             series: series.map(|(name, _)| name.to_owned()),
@@ -216,12 +217,18 @@ impl Figure {
                     Guard::Tolerance => worse.max(0.0) + hidden > least,
                 }
         };
+        // Holm's correction over many figures can leave even a huge change short of significance.
+        let probably_large = self.p_values.is_some_and(|[alone, _]| {
+            (large && p_worse <= LEVEL_OF_DOUBT) || (huge && alone <= LEVEL_OF_THE_REST)
+        });
         self.change.counts = match outcome {
             Outcome::Regressed => gates || large,
-            Outcome::TooNoisy => gates && noise_matters(),
+            Outcome::TooNoisy if gates => noise_matters(),
+            Outcome::TooNoisy => probably_large,
             Outcome::NoChange | Outcome::Improved => gates,
         };
         self.change.outcome = Some(outcome);
+        self.change.beyond_tolerance = self.worse > allowed;
     }
 }
 

@@ -60,11 +60,16 @@ pub fn compare(
     let tests = pairings.iter().zip(drafts).map(|(test, draft)| test.conclude(draft, tolerance));
     let tests: Vec<_> = tests.collect();
     let counted = tests.iter().filter(|test| test.counts);
+    let outcome = counted.map(|test| test.outcome).max().unwrap_or(Outcome::TooNoisy);
+    // A run may have stopped in a test that the old runs lack, which no pairing sees.
+    let cut_short = after.iter().filter(|run| !run.complete);
+    let cut_short: Vec<_> = cut_short.map(|run| run.result.header.id.clone()).collect();
     let only = |ours: &[&str], theirs: &[&str]| {
         ours.iter().filter(|name| !theirs.contains(name)).map(|name| (*name).to_owned()).collect()
     };
     Ok(Comparison {
-        outcome: counted.map(|test| test.outcome).max().unwrap_or(Outcome::TooNoisy),
+        outcome: if cut_short.is_empty() { outcome } else { outcome.max(Outcome::TooNoisy) },
+        cut_short,
         tolerance,
         before: before.iter().map(Side::of).collect(),
         after: after.iter().map(Side::of).collect(),

@@ -39,8 +39,10 @@ impl fmt::Display for Outcome {
 /// Two sets of runs, side by side.
 #[derive(Clone, Debug, Serialize)]
 pub struct Comparison {
-    /// The worst outcome of its tests.
+    /// The worst outcome of its tests, and at best too noisy to tell if a new run was cut short.
     pub outcome: Outcome,
+    /// The ids of the new runs that stopped before their end.
+    pub cut_short: Vec<String>,
     /// How much worse a figure was allowed to get.
     pub tolerance: Tolerance,
     /// The runs of the old code.
@@ -138,11 +140,14 @@ pub struct Change {
     /// Whether it is one of the figures that gate.
     pub gates: bool,
     /// Whether the outcome counts towards its test's. Noise counts only where it could hide
-    /// something that matters, and a figure that does not gate only by a large regression.
+    /// something that matters, and a figure that does not gate only by a large change.
     pub counts: bool,
     /// How much worse it got, as a share of what it was.
     #[serde(skip)]
     pub(super) badness: f64,
+    /// Whether it measured worse by more than the tolerance, whatever the noise.
+    #[serde(skip)]
+    pub(crate) beyond_tolerance: bool,
 }
 
 /// One rule, before and after.

@@ -61,9 +61,12 @@ fn headline(comparison: &Comparison) -> Headline {
             move |why| Reason { source: Some((number, test.name.clone())), ..Reason::new(why) };
         test.reasons.iter().map(reason)
     });
+    let stopped = comparison.cut_short.iter().map(|id| {
+        Reason::new(format!("run {id} was cut short, so the rest of it was never measured"))
+    });
     Headline {
         status: Status::new(tone(comparison.outcome), answer(comparison)),
-        reasons: reasons.collect(),
+        reasons: reasons.chain(stopped).collect(),
         remarks: remarks(comparison).iter().map(Reason::new).collect(),
     }
 }
@@ -105,7 +108,7 @@ fn answer(comparison: &Comparison) -> String {
     let tolerance = comparison.tolerance;
     let mut changes = comparison.tests.iter().flat_map(|test| &test.changes);
     let unsettled = |change: &Change| match change.outcome {
-        Some(Outcome::TooNoisy) => change.gates,
+        Some(Outcome::TooNoisy) => change.gates || change.beyond_tolerance,
         outcome => outcome == Some(Outcome::Regressed),
     };
     match comparison.outcome {
@@ -140,15 +143,26 @@ fn left_out(test: &TestComparison) -> Vec<String> {
     if !test.counts {
         return vec![format!("{} is not compared: {}.", test.name, test.reasons.join("; "))];
     }
+    let (worse, others): (Vec<_>, Vec<_>) = test
+        .changes
+        .iter()
+        .partition(|change| change.outcome == Some(Outcome::TooNoisy) && change.beyond_tolerance);
     let list = |outcome, gates| {
-        let chosen = test.changes.iter().filter(|c| c.outcome == Some(outcome) && c.gates == gates);
+        let chosen = others.iter().copied();
+        let chosen = chosen.filter(|c| c.outcome == Some(outcome) && c.gates == gates);
         let names: Vec<_> = chosen.map(Change::name).collect();
         let more = names.len().saturating_sub(MAX_NAMED);
         let more = if more > 0 { format!(" and {more} more") } else { String::new() };
         (!names.is_empty()).then(|| names[..names.len().min(MAX_NAMED)].join(", ") + &more)
     };
     let name = &test.name;
+    let with_size = |change: &Change| {
+        format!("{} ({})", change.name(), change.in_percent().unwrap_or_else(|| change.in_units()))
+    };
+    let worse = worse.into_iter().map(with_size).collect::<Vec<_>>().join(", ");
     let lines = [
+        (!worse.is_empty())
+            .then(|| format!("Measured worse in {name}, but too noisy to tell: {worse}.")),
         list(Outcome::TooNoisy, true).map(|all| format!("Left out of {name} as too noisy: {all}.")),
         list(Outcome::Regressed, false)
             .map(|all| format!("A little worse in {name}, and not among the gates: {all}.")),

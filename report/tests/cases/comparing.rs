@@ -505,3 +505,43 @@ fn a_run_and_a_baseline_of_an_earlier_version_compare_with_each_other_and_with_n
         assert_eq!(figure(&comparison, "p50").outcome, Some(Outcome::Regressed));
     }
 }
+
+#[test]
+fn a_run_that_was_killed_in_a_newly_added_test_is_not_green() {
+    let compared = |kept: usize| {
+        let mut added = with_tail(100);
+        added[0] = Entry::Start(Start { name: "added".into(), ..Start::default() });
+        added.truncate(kept);
+        let after = Run::judge(header(1), [with_tail(100), added].map(Journal::Memory)).unwrap();
+        let [before, after] = [run(0, with_tail(100)), after].map(|r| [Snapshot::of(r).unwrap()]);
+        compare(&before, &after, Tolerance::default()).unwrap()
+    };
+    assert_eq!([usize::MAX, 5, 1].map(|kept| compared(kept).exit_code()), [0, 3, 3]);
+    assert!(history::comparison(&compared(5)).contains("was cut short"));
+}
+
+#[test]
+fn a_noisy_figure_that_does_not_gate_is_named_if_worse_and_not_green_if_hugely_so() {
+    // Each of ten calls takes `usual` milliseconds, except the first.
+    let run = |usual: u64, first: u64| {
+        let mut journal = with_tail(100);
+        for entry in &mut journal {
+            let Entry::Tick(tick) = entry else { continue };
+            for call in 0..10 {
+                let (series, mut tally) = (format!("call{call}"), Tally::default());
+                tally.succeed(if call == 0 { first } else { usual } * MS, 0, 100);
+                tick.cells.push(Cell { series, kind: Kind::Call, tally, ..tick.cells[0] });
+            }
+        }
+        journal
+    };
+    let compared = |ms| sides([92, 100, 108].map(|ms| run(ms, ms)).to_vec(), vec![run(100, ms)]);
+    let tripled = compared(300);
+    assert_eq!(tripled.exit_code(), 3);
+    assert!(tripled.tests[0].reasons[0].contains("of call0"), "{:?}", tripled.tests[0].reasons);
+    let slight = compared(115);
+    let text = history::comparison(&slight);
+    assert_eq!(slight.exit_code(), 0);
+    assert!(text.contains("No regression found") && text.contains("p50 of call0 (+15"), "{text}");
+    assert!(history::comparison(&compared(100)).contains("No change beyond"));
+}

@@ -52,3 +52,10 @@ fn memory_is_judged_by_its_troughs() {
     assert!(flagged(Memory::Sawtooth { period: (5.0, 30.0), leak: 20.0 }) >= 18);
     assert!(flagged(Memory::Doubling) >= 18);
 }
+
+#[test]
+fn two_percent_of_requests_three_times_slower_is_not_green_nine_times_in_ten() {
+    let sides = [STEADY, Server { slow: (0.02, 3.0), ..STEADY }];
+    let [_, _, green] = trials::comparisons(sides, [1, 1], 40, &mut Rng::with_seed(1));
+    assert!(green <= 4, "{green} of 40 were green");
+}
