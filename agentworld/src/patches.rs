@@ -20,7 +20,7 @@ const PATIENCE: Duration = Duration::from_secs(30);
 const HEAD_START: Duration = Duration::from_millis(50);
 
 /// More than any test sends, so that a wild version costs no time to check.
-const MOST_VERSIONS: u64 = 100_000;
+const MAX_VERSIONS: u64 = 100_000;
 
 /// A world's runs, each running and watched.
 pub struct LiveRuns<'a> {
@@ -123,7 +123,7 @@ impl<'a> LiveRuns<'a> {
                     // Viewers would also agree with a server that counts patches and drops them.
                     if !fakeadapter::is_patched_to(
                         &stored.content,
-                        stored.version.min(MOST_VERSIONS),
+                        stored.version.min(MAX_VERSIONS),
                     ) {
                         test.finding(
                             "diverged",

@@ -10,7 +10,7 @@ use crate::app::random;
 use crate::gateway::News;
 use crate::refusal::{Refusal, Result};
 
-const MOST_OPERATIONS: usize = 64;
+const MAX_OPERATIONS: usize = 64;
 const LARGEST_CONTENT: usize = 256 * 1024;
 const DEEPEST_CONTENT: usize = 32;
 
@@ -115,7 +115,7 @@ async fn save(batch: &mut Batch, run: &Run) -> Result<()> {
 }
 
 fn apply(content: &mut Value, ops: &Patch) -> anyhow::Result<()> {
-    anyhow::ensure!(ops.len() <= MOST_OPERATIONS, "it has over {MOST_OPERATIONS} operations");
+    anyhow::ensure!(ops.len() <= MAX_OPERATIONS, "it has over {MAX_OPERATIONS} operations");
     // A copy can double the content, so the limits are checked after each one.
     for stretch in ops.split_inclusive(|op| matches!(op, PatchOperation::Copy(_))) {
         json_patch::patch(content, stretch)?;
@@ -145,7 +145,7 @@ mod tests {
     #[test]
     fn a_patch_that_doubles_the_content_over_and_over_is_refused() {
         let copy = |n| json!({"op": "copy", "from": "", "path": format!("/{n}")});
-        let ops = serde_json::from_value((0..MOST_OPERATIONS).map(copy).collect()).unwrap();
+        let ops = serde_json::from_value((0..MAX_OPERATIONS).map(copy).collect()).unwrap();
         let error = apply(&mut json!({}), &ops).unwrap_err();
         assert!(error.to_string().contains("would pass"), "{error}");
     }

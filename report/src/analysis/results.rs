@@ -6,8 +6,8 @@ use super::{Flag, Ladder, ResultFigures, Stage};
 use crate::record::{ALL, Record, Results, Series};
 use crate::units::show_number;
 
-const MOST_VARIATION_PERCENT: f64 = 5.0;
-const MOST_SHRINKAGE: f64 = 0.1;
+const MAX_VARIATION_PERCENT: f64 = 5.0;
+const MAX_SHRINKAGE: f64 = 0.1;
 
 fn counted(series: &BTreeMap<String, Series>) -> impl Iterator<Item = (&String, &Results)> {
     let named = series.iter().filter(|(name, _)| *name != ALL);
@@ -61,7 +61,7 @@ fn swing(name: &str, results: &Results, when: &str) -> Option<String> {
     let variation = ResultFigures::of(results).variation_percent?;
     let widest =
         results.queries.values().max_by_key(|counts| counts.max.saturating_sub(counts.min))?;
-    (variation > MOST_VARIATION_PERCENT).then(|| {
+    (variation > MAX_VARIATION_PERCENT).then(|| {
         format!(
             "identical queries to `{name}` gave from {} to {} results{when}, a variation of {}%",
             widest.min,
@@ -89,5 +89,5 @@ fn shrinkage(base: &Results, now: &Results) -> Option<f64> {
     } else {
         0.0
     };
-    (share > MOST_SHRINKAGE).then_some(share)
+    (share > MAX_SHRINKAGE).then_some(share)
 }

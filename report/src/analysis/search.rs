@@ -18,7 +18,7 @@ use crate::units::{Rate, show_duration};
 
 /// The search ends when a passing and a failing rate are this close.
 const GAP: f64 = 1.05;
-const MOST_PROBES: usize = 48;
+const MAX_PROBES: usize = 48;
 /// Recovery is tested a little below the highest rate that held, which may have held only just.
 const RECOVERY_SHARE: f64 = 0.9;
 /// The rests between these double from 1 s, so a server has over four minutes to recover.
@@ -113,7 +113,7 @@ impl Search {
         let counted = past.iter().filter(|outcome| !outcome.tests_recovery()).count();
         let (start, max) = (self.start.per_second(), self.max.per_second());
         let probe = |purpose, rate: Rate| match counted {
-            MOST_PROBES.. => Next::Unsettled,
+            MAX_PROBES.. => Next::Unsettled,
             _ => {
                 let rest = past.last().map_or(Duration::ZERO, |last| self.rest_after(last));
                 Next::Probe(Probe { search: *self, index: past.len(), purpose, rate, rest })

@@ -11,7 +11,7 @@ use super::Percentile;
 type Hdr = hdrhistogram::Histogram<u64>;
 
 /// An HDR histogram takes 100 to 200 KiB, so a second with few samples keeps a list instead.
-const MOST_LISTED: usize = 2048;
+const MAX_LISTED: usize = 2048;
 /// About 2.3 years. Longer times go in this bucket; the maximum stays exact.
 const LONGEST: u64 = 1 << 56;
 
@@ -65,7 +65,7 @@ impl Histogram {
             Some(last) if last.0 == nanos => last.1 = last.1.saturating_add(count),
             _ => self.listed.push((nanos, count)),
         }
-        if self.listed.len() > MOST_LISTED {
+        if self.listed.len() > MAX_LISTED {
             self.dense = Some(Box::new(EMPTY.clone()));
             std::mem::take(&mut self.listed).into_iter().for_each(|(at, n)| self.place(at, n));
         }
@@ -82,7 +82,7 @@ impl Histogram {
                 self.dense = Some(theirs.clone());
                 std::mem::take(&mut self.listed).into_iter().for_each(|(at, n)| self.place(at, n));
             }
-            (None, None) if self.listed.len() + other.listed.len() <= MOST_LISTED => {
+            (None, None) if self.listed.len() + other.listed.len() <= MAX_LISTED => {
                 self.listed.extend(&other.listed);
             }
             (_, None) => other.listed.iter().for_each(|&(at, n)| self.place(at, n)),

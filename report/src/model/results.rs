@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 /// Keeping the lowest keys picks the same queries in every second, thread and stage.
-const MOST_QUERIES: usize = 64;
+const MAX_QUERIES: usize = 64;
 
 /// The result counts of a set of answers.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -69,7 +69,7 @@ impl Results {
 
     fn add(&mut self, query: u32, counts: &Counts) {
         self.queries.entry(query).or_default().merge(counts);
-        if self.queries.len() > MOST_QUERIES {
+        if self.queries.len() > MAX_QUERIES {
             self.queries.pop_last();
         }
     }

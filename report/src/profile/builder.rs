@@ -8,8 +8,8 @@ use crate::units::{IntoDuration, IntoRate, Rate, show_duration};
 use crate::{Error, Result};
 
 const DEFAULT_WINDOW: Duration = Duration::from_secs(10);
-const MOST_PARTS: usize = 10_000;
-const MOST_USERS: u32 = 50_000;
+const MAX_PARTS: usize = 10_000;
+const MAX_USERS: u32 = 50_000;
 
 /// How much load is offered, and when.
 ///
@@ -93,8 +93,8 @@ impl Profile {
         count: u32,
     ) -> Self {
         Self::of(|| {
-            if !(1..=MOST_PARTS).contains(&(count as usize)) {
-                refuse!("steps need a count from 1 to {MOST_PARTS}, not {count}");
+            if !(1..=MAX_PARTS).contains(&(count as usize)) {
+                refuse!("steps need a count from 1 to {MAX_PARTS}, not {count}");
             }
             let (from, step) = (from.into_rate()?.per_second(), step.into_rate()?.per_second());
             let length = Some(length.into_duration()?);
@@ -254,8 +254,8 @@ impl Profile {
             }
             level => push(level.unwrap_or(Level::Quiet), self.warmup, Phase::Warmup),
         }
-        if parts.len() > MOST_PARTS {
-            refuse!("the profile has {} parts; the limit is {MOST_PARTS}", parts.len());
+        if parts.len() > MAX_PARTS {
+            refuse!("the profile has {} parts; the limit is {MAX_PARTS}", parts.len());
         }
         let mut stages = 0;
         for part in parts {
@@ -291,8 +291,8 @@ fn check(shape: Shape) -> Result<Shape> {
     if shape.length() > Shape::LONGEST {
         refuse!("the profile lasts {}; the limit is 7 days", show_duration(shape.length()));
     }
-    if shape.users() > MOST_USERS {
-        refuse!("the profile has {} users; the limit is {MOST_USERS}", shape.users());
+    if shape.users() > MAX_USERS {
+        refuse!("the profile has {} users; the limit is {MAX_USERS}", shape.users());
     }
     if shape.is_closed() && shape.segments.iter().any(scheduled) {
         refuse!("a profile is made of rates or of users, not both; run two loads instead");

@@ -10,7 +10,7 @@ use super::{
 use crate::Result;
 use crate::model::ShardSummary;
 
-const MOST_READINGS: usize = 3000;
+const MAX_READINGS: usize = 3000;
 
 /// The findings of one code in one load.
 #[derive(Clone, Debug)]
@@ -38,7 +38,7 @@ pub struct Resources {
 impl Resources {
     fn push(&mut self, usage: Usage) {
         self.readings.push(usage);
-        if self.readings.len() <= MOST_READINGS {
+        if self.readings.len() <= MAX_READINGS {
             return;
         }
         // The spacing grows only if it must, or the oldest readings would be thinned to nothing.
@@ -49,7 +49,7 @@ impl Resources {
                 kept.memory = if near { kept.memory.max(next.memory) } else { kept.memory };
                 near
             });
-            if self.readings.len() <= MOST_READINGS * 3 / 4 {
+            if self.readings.len() <= MAX_READINGS * 3 / 4 {
                 return;
             }
             self.spacing = spacing.saturating_mul(2).max(Duration::from_secs(2));

@@ -15,7 +15,7 @@ use crate::rule::{Metric, Rule};
 
 const STAGE_SLICES: usize = 10;
 /// The requests that are followed over time though no rule names them.
-pub(crate) const MOST_FOLLOWED: usize = 5;
+pub(crate) const MAX_FOLLOWED: usize = 5;
 
 /// How well the generator kept up in one stage.
 #[derive(Clone, Debug, Default)]
@@ -146,7 +146,7 @@ impl LoadRecord {
             let of_kind = self.series.iter().filter(|(_, series)| series.kind == kind);
             let names: Vec<_> = of_kind.map(|(name, _)| name).collect();
             for name in names.iter().copied().filter(|_| names.len() > 1) {
-                if self.followed.len() < MOST_FOLLOWED && !self.followed.contains(name) {
+                if self.followed.len() < MAX_FOLLOWED && !self.followed.contains(name) {
                     self.followed.push(name.clone());
                 }
             }

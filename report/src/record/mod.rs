@@ -16,7 +16,7 @@ pub use digest::{FindingCount, Record, Resources};
 pub use journal::Journal;
 pub(crate) use journal::Second;
 pub use load::LoadRecord;
-pub(crate) use load::{MOST_FOLLOWED, Pace};
+pub(crate) use load::{MAX_FOLLOWED, Pace};
 pub use timeline::{Point, Timeline};
 
 pub use crate::model::{

@@ -3,8 +3,8 @@
 use super::{Percentile, Tally};
 use crate::rule::Metric;
 
-const MOST_POINTS: usize = 1500;
-const MOST_BLOCKS: usize = 32;
+const MAX_POINTS: usize = 1500;
+const MAX_BLOCKS: usize = 32;
 
 /// One second of a series or, in a long run, several. Percentiles cannot be added, so a point of
 /// several seconds has those of its worst.
@@ -114,7 +114,7 @@ impl Timeline {
     pub(super) fn push(&mut self, second: u32, tally: &Tally, measured: bool) {
         let point = Point::of(second, tally);
         self.plot(point);
-        while self.points.len() > MOST_POINTS {
+        while self.points.len() > MAX_POINTS {
             self.point_seconds *= 2;
             std::mem::take(&mut self.points).into_iter().for_each(|point| self.plot(point));
         }
@@ -126,7 +126,7 @@ impl Timeline {
             self.worst_second = Some(point);
         }
         let offset = second - *self.first_measured.get_or_insert(second);
-        while (offset / self.block_seconds) as usize >= MOST_BLOCKS {
+        while (offset / self.block_seconds) as usize >= MAX_BLOCKS {
             let mut blocks = std::mem::take(&mut self.blocks).into_iter();
             while let Some(mut pair) = blocks.next() {
                 pair.merge_outcomes(&blocks.next().unwrap_or_default());

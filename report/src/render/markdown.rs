@@ -7,8 +7,8 @@ use crate::text::{excerpt, printable};
 use crate::view::{Cell, Check, Content, Fact, Part, Reason, Section, Status, Table, Tag, View};
 
 /// GitHub refuses a comment of more than 65,536 characters.
-const MOST_BYTES: usize = 60_000;
-const MOST_ROWS: usize = 40;
+const MAX_BYTES: usize = 60_000;
+const MAX_ROWS: usize = 40;
 
 fn sign(verdict: Verdict) -> &'static str {
     match verdict {
@@ -53,17 +53,17 @@ fn table(table: &Table) -> Option<String> {
         line(table.heading.iter().map(ToString::to_string).collect()),
         line(table.figures().map(|right| if right { "--:" } else { ":--" }.to_owned()).collect()),
     ];
-    lines.extend(table.rows.iter().take(MOST_ROWS).map(|row| line(row.iter().map(cell).collect())));
-    if table.rows.len() > MOST_ROWS {
-        lines.push(format!("\n{} more rows are in the HTML report.", table.rows.len() - MOST_ROWS));
+    lines.extend(table.rows.iter().take(MAX_ROWS).map(|row| line(row.iter().map(cell).collect())));
+    if table.rows.len() > MAX_ROWS {
+        lines.push(format!("\n{} more rows are in the HTML report.", table.rows.len() - MAX_ROWS));
     }
     (!table.rows.is_empty()).then(|| lines.join("\n"))
 }
 
 fn list(items: impl IntoIterator<Item = String>) -> Option<String> {
     let mut items: Vec<_> = items.into_iter().map(|item| format!("- {item}")).collect();
-    if items.len() > MOST_ROWS {
-        let more = items.drain(MOST_ROWS..).count();
+    if items.len() > MAX_ROWS {
+        let more = items.drain(MAX_ROWS..).count();
         items.push(format!("- {more} more are in the HTML report."));
     }
     (!items.is_empty()).then(|| items.join("\n"))
@@ -72,7 +72,7 @@ fn list(items: impl IntoIterator<Item = String>) -> Option<String> {
 fn document(blocks: impl IntoIterator<Item = Option<String>>) -> String {
     let mut text = String::new();
     for block in blocks.into_iter().flatten() {
-        if text.len() + block.len() > MOST_BYTES {
+        if text.len() + block.len() > MAX_BYTES {
             return text + "\nThe rest is in the HTML report.\n";
         }
         text += &format!("{}{block}\n", if text.is_empty() { "" } else { "\n" });

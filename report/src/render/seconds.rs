@@ -13,7 +13,7 @@ use crate::runs::StoredTest;
 use crate::text::spreadsheet_text;
 
 /// Compressing a histogram takes far longer than reading it, so a long load has wider intervals.
-const MOST_INTERVALS: u64 = 1500;
+const MAX_INTERVALS: u64 = 1500;
 
 const COLUMNS: [&str; 15] = [
     "utc",
@@ -86,7 +86,7 @@ pub fn write(test: &StoredTest, csv: impl Write, mut log: impl Write) -> io::Res
         if !measured {
             return Ok(());
         }
-        let width = loads[load].stopped().as_secs().div_ceil(MOST_INTERVALS).max(1);
+        let width = loads[load].stopped().as_secs().div_ceil(MAX_INTERVALS).max(1);
         if open.get(&load).is_some_and(|interval| u64::from(second - interval.first) >= width) {
             open.remove(&load).map_or(Ok(()), |full| write_interval(load, full))?;
         }

@@ -8,7 +8,7 @@ use crate::rule::{Metric, Rule};
 use crate::units::Unit;
 use crate::view::Part;
 
-const MOST_SERIES: usize = 5;
+const MAX_SERIES: usize = 5;
 const MAX_COMPARED: usize = 6;
 const STEPS_A_NINE: f64 = 20.0;
 
@@ -61,7 +61,7 @@ pub(in crate::view) fn of_test(record: &Record, rules: &[Rule]) -> Part {
     }
     names.retain(|name| kind(name) != Some(Kind::Counter));
     names.sort_by_key(|name| (!ruled(name), *name != ALL, kind(name) != Some(Kind::Delivery)));
-    names.truncate(MOST_SERIES);
+    names.truncate(MAX_SERIES);
     let series = names.iter().filter_map(|name| Some((name, record.series(name)?.0.tally)));
     let lines =
         series.enumerate().flat_map(|(at, (name, tally))| curve(name, Ink::nth(at), &tally));

@@ -7,12 +7,12 @@ use super::chart::{Axis, Band, Ceiling, Chart, Ink, Line, Stroke};
 use super::{Arrangement, part};
 use crate::judge::TestResult;
 use crate::profile::Phase;
-use crate::record::{ALL, DELIVERY, LoadRecord, MOST_FOLLOWED, Point, Record};
+use crate::record::{ALL, DELIVERY, LoadRecord, MAX_FOLLOWED, Point, Record};
 use crate::rule::Rule;
 use crate::units::{Quantity, Unit};
 use crate::view::Part;
 
-const MOST_LATENCY_CHARTS: usize = 4;
+const MAX_LATENCY_CHARTS: usize = 4;
 
 /// One point of a load's timeline. A span in which nothing was due has a point of zeros.
 struct Spot<'a> {
@@ -158,12 +158,12 @@ fn latency(lanes: &Lanes<'_>, series: &str, rules: &[Rule]) -> Chart {
 /// Shows which request was slow, and when.
 fn by_request(lanes: &Lanes<'_>, record: &Record) -> Chart {
     let names: BTreeSet<_> = record.loads.iter().flat_map(|load| &load.followed).collect();
-    let lines = names.iter().take(MOST_FOLLOWED).enumerate().flat_map(|(at, name)| {
+    let lines = names.iter().take(MAX_FOLLOWED).enumerate().flat_map(|(at, name)| {
         lanes.lines(name, (name, Ink::nth(at), Stroke::Solid), |spot| {
             (spot.point.scheduled > 0).then_some(spot.point.p95_ms)
         })
     });
-    let some = if names.len() >= MOST_FOLLOWED { ", for the first five" } else { "" };
+    let some = if names.len() >= MAX_FOLLOWED { ", for the first five" } else { "" };
     Chart::new(format!("p95 by request{some}"), Axis::Time, Unit::Ms, lines.collect())
 }
 
@@ -233,7 +233,7 @@ pub(in crate::view) fn of_test(test: &TestResult, record: &Record, rules: &[Rule
     let ruled = |name: &str| rules.iter().any(|rule| rule.series == name);
     series.retain(|name| ruled(name) || [ALL, DELIVERY].contains(name));
     series.sort_by_key(|name| (!ruled(name), *name != ALL));
-    series.truncate(MOST_LATENCY_CHARTS);
+    series.truncate(MAX_LATENCY_CHARTS);
     let mut charts = Vec::from(load_charts(&lanes));
     charts.extend(series.iter().map(|name| latency(&lanes, name, rules)));
     charts.push(by_request(&lanes, record));
