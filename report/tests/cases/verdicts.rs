@@ -70,7 +70,7 @@ fn a_steady_latency_does_not_cut_throughput_after_a_lower_load_either() {
 fn a_queue_that_fills_and_stays_level_is_not_taken_for_a_steady_latency() {
     let fate = |n: u64, at: u64| match n {
         ..500 => Fate::Ok((n + 1) * 4 * MS - at),
-        _ if n % 2 == 0 => Fate::Ok(1004 * MS),
+        _ if n.is_multiple_of(2) => Fate::Ok(1004 * MS),
         _ => Fate::Throttled,
     };
     let rps = judged("500/s for 10s", &[], fate).series[ALL].rps.unwrap();
