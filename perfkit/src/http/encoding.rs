@@ -48,9 +48,7 @@ impl Decoder {
     }
 
     /// The body has ended. A truncated stream is an error, but an empty body is not.
-    ///
-    /// No codec holds anything back, so there is nothing left to append.
-    pub fn finish(&mut self, _out: &mut Vec<u8>, _limit: usize) -> io::Result<()> {
+    pub fn finish(&mut self) -> io::Result<()> {
         self.layers.iter_mut().try_for_each(Layer::finish)
     }
 }

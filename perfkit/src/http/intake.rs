@@ -160,7 +160,7 @@ fn decode(headers: &HeaderMap, body: &mut Vec<u8>, limit: usize) -> io::Result<(
     let Some(mut decoder) = decoder(headers)? else { return Ok(()) };
     let coded = std::mem::take(body);
     decoder.decode(&coded, body, limit)?;
-    decoder.finish(body, limit)
+    decoder.finish()
 }
 
 impl Sink for Intake<'_> {

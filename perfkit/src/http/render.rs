@@ -11,6 +11,7 @@ use memchr::memmem;
 
 use super::Request;
 use super::budget::{OVER_BUDGET, Reservation};
+use super::framing::is_text;
 use super::request::Parts;
 use crate::engine::Query;
 use crate::report::record::Class;
@@ -222,9 +223,8 @@ impl Parts {
             bytes.extend_from_slice(b": ");
             let start = bytes.len();
             template.render_into(scope, &mut bytes)?;
-            let is_text = |byte: &u8| !byte.is_ascii_control() || *byte == b'\t';
             ensure!(
-                bytes[start..].iter().all(is_text),
+                bytes[start..].iter().copied().all(is_text),
                 "the header `{name}` holds a control character"
             );
             bytes.extend_from_slice(b"\r\n");

@@ -17,7 +17,7 @@ fn decode<'a>(coding: &str, reads: impl IntoIterator<Item = &'a [u8]>) -> io::Re
     for read in reads {
         decoder.decode(read, &mut out, LIMIT)?;
     }
-    decoder.finish(&mut out, LIMIT)?;
+    decoder.finish()?;
     Ok(out)
 }
 

@@ -3,7 +3,7 @@
 //! Extensions and trailers are checked and dropped as they pass, so nothing is buffered. Every line
 //! must end in CRLF, because the RFC's leniency about a bare LF does not extend to chunks.
 
-use super::{FramingError, MAX_SECTION_BYTES, Sink, take_body};
+use super::{FramingError, MAX_SECTION_BYTES, Sink, is_text, take_body};
 
 #[derive(Debug, Default)]
 pub(super) struct ChunkedBody {
@@ -103,10 +103,6 @@ impl ChunkedBody {
             _ => return Err(FramingError::InvalidTrailer),
         })
     }
-}
-
-fn is_text(byte: u8) -> bool {
-    byte == b'\t' || !byte.is_ascii_control()
 }
 
 fn is_token(byte: u8) -> bool {

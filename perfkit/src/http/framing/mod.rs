@@ -267,3 +267,9 @@ fn take_body<'a>(rest: &mut &'a [u8], remaining: &mut u64) -> &'a [u8] {
     *rest = after;
     body
 }
+
+/// Whether a byte may stand in a header's value or a chunk's extension.
+#[inline]
+pub(super) fn is_text(byte: u8) -> bool {
+    byte == b'\t' || !byte.is_ascii_control()
+}
